@@ -1,0 +1,1 @@
+"""Asset Administration Shells and the catalog. Nothing is built here yet."""

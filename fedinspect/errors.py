@@ -1,0 +1,15 @@
+"""Mistakes that a user can put right."""
+
+from collections.abc import Sequence
+
+
+class UserError(Exception):
+    """Its message gives the cause and the remedy, and is shown without a traceback."""
+
+
+def listing(lines: Sequence[str], most: int = 10) -> str:
+    """Return the first few lines indented, with a count of the rest."""
+    shown = [f"  {line}" for line in lines[:most]]
+    if len(lines) > most:
+        shown.append(f"  and {len(lines) - most} more")
+    return "\n".join(shown)

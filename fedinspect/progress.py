@@ -1,0 +1,39 @@
+"""Progress and notes on standard error. Silent until a program asks for them."""
+
+import logging
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+log = logging.getLogger("fedinspect")
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+def show_progress(*, timestamps: bool = False) -> None:
+    """Send this package's progress bars and notes to standard error."""
+    handler = _AboveBars()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s" if timestamps else None))
+    log.handlers = [handler]
+    log.propagate = False
+    log.setLevel(logging.INFO)
+
+
+def progress_bar(description: str, total: int | None, unit: str, done: int = 0) -> "tqdm[Any]":
+    """Return a bar that appears once the work has taken a second; in a log file, rarely redrawn."""
+    on_terminal = sys.stderr.isatty()
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=done,
+        delay=1,
+        mininterval=0.2 if on_terminal else 15,
+        maxinterval=60,
+        leave=not on_terminal,
+        disable=not log.isEnabledFor(logging.INFO),
+    )
