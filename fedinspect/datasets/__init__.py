@@ -1,0 +1,1 @@
+"""Label formats and images in; one in-memory form out; generated scenes."""

@@ -1,0 +1,1 @@
+"""Readers of box labels. Each turns one file into `ImageLabels`, with classes by name."""

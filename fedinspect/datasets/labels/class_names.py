@@ -1,0 +1,46 @@
+"""Matches a plant's class names to the use case's."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fedinspect.errors import UserError
+from fedinspect.usecase import name_key, read_yaml
+
+MAP_FILE = "class-map.yaml"
+IGNORED = -1
+
+
+class ClassMatcher:
+    """With no classes given, it collects the names that it meets."""
+
+    def __init__(self, classes: Sequence[str] | None, renames: Mapping[str, str], root: Path) -> None:
+        self.classes = list(classes or ())
+        self._collects = classes is None
+        self._indices = {name_key(name): index for index, name in enumerate(self.classes)}
+        stored = read_yaml(root / MAP_FILE) if (root / MAP_FILE).exists() else {}
+        self._renames = {name_key(ours): str(theirs) for ours, theirs in {**stored, **renames}.items()}
+        for ours, theirs in self._renames.items():
+            if theirs and not self._collects and name_key(theirs) not in self._indices:
+                raise UserError(
+                    f"'{ours}' is mapped to '{theirs}', which is not among the use case's "
+                    f"classes: {', '.join(self.classes)}."
+                )
+
+    def index(self, name: str) -> int | None:
+        """Return the class's position, `IGNORED` if it is mapped to nothing, or None if unknown."""
+        name = self._renames.get(name_key(name), name).strip()
+        if not name:
+            return IGNORED
+        if self._collects and name_key(name) not in self._indices:
+            self._indices[name_key(name)] = len(self.classes)
+            self.classes.append(name)
+        return self._indices.get(name_key(name))
+
+
+def unknown_class(name: str, files: Sequence[Path]) -> str:
+    others = f" (and {len(files) - 1} more files)" if len(files) > 1 else ""
+    hint = " Ids alone never match: add the export's classes.txt or data.yaml." * name.isdecimal()
+    return (
+        f"{files[0]}{others}: the use case has no class '{name}'.{hint} "
+        f"Map it with --map '{name}=CLASS', or ignore it with --map '{name}='."
+    )

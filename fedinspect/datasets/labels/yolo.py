@@ -1,0 +1,99 @@
+"""YOLO text labels, with class names from the list that came with them."""
+
+from pathlib import Path
+
+from fedinspect.datasets.labels.shapes import ImageLabels, LabelError, Shape, enclosing, number
+from fedinspect.errors import UserError
+from fedinspect.usecase import name_key, read_yaml
+
+_NAME_LISTS = ("classes.txt", "labels.txt", "_darknet.labels")
+_LEVELS_ABOVE_DATA = 2
+"""An export keeps its names above `data/train`, which users often name alone."""
+
+
+def _lines(file: Path) -> list[str]:
+    try:
+        return file.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise LabelError(f"{file.name} is not UTF-8 text; save it as UTF-8") from error
+
+
+def is_name_list(file: Path) -> bool:
+    return file.name.lower() in _NAME_LISTS or file.suffix.lower() == ".names"
+
+
+class YoloReader:
+    """Names a label file's ids by the nearest list in its folder or above."""
+
+    def __init__(self, root: Path) -> None:
+        self._top = [root.resolve(), *root.resolve().parents][: _LEVELS_ABOVE_DATA + 1][-1]
+        self._root = root
+        self._names: dict[Path, dict[int, str] | None] = {}
+        self.notes: list[str] = []
+
+    def read(self, file: Path) -> list[ImageLabels]:
+        names = self._names_for(self._root.resolve() / file.parent.relative_to(self._root))
+        shapes = []
+        for position, line in enumerate(_lines(file), start=1):
+            if line.strip() and not line.lstrip().startswith("#"):
+                try:
+                    shapes.append(_shape(line, names))
+                except LabelError as error:
+                    raise LabelError(f"line {position}: {error}") from error
+        return [ImageLabels(file, "YOLO", (file.stem,), shapes, relative=True)]
+
+    def _names_for(self, folder: Path) -> dict[int, str] | None:
+        if folder not in self._names:
+            names = self._names_in(folder)
+            if names is None and folder != self._top:
+                names = self._names_for(folder.parent)
+            self._names[folder] = names
+        return self._names[folder]
+
+    def _names_in(self, folder: Path) -> dict[int, str] | None:
+        files = sorted(file for file in folder.glob("[!.]*") if file.is_file())
+        lists = {file: names for file in files if (names := _yaml_names(file))}
+        for file in filter(is_name_list, files):
+            lines = (line.strip() for line in _lines(file))
+            lists[file] = dict(enumerate(line for line in lines if line))
+        if not lists:
+            return None
+        (chosen, names), *others = lists.items()
+        ids = {name_key(name): index for index, name in names.items()}
+        for file, other in others:
+            if any(ids.get(name_key(name), index) != index for index, name in other.items()):
+                raise UserError(f"{chosen} and {file} give a class different ids. Remove the wrong one.")
+            if other != names:
+                self.notes.append(f"{file} names the classes differently; {chosen.name} is used.")
+        return names
+
+
+def _yaml_names(file: Path) -> dict[int, str] | None:
+    if file.suffix.lower() not in (".yaml", ".yml") or b"names" not in file.read_bytes():
+        return None
+    names = read_yaml(file).get("names")
+    if isinstance(names, list):
+        return dict(enumerate(map(str, names)))
+    if isinstance(names, dict) and all(key.isdecimal() for key in names):
+        return {int(key): str(name) for key, name in names.items()}
+    return None
+
+
+def _shape(line: str, names: dict[int, str] | None) -> Shape:
+    fields = line.replace(";", " ").replace(", ", " ").split()
+    if len(fields) == 1:
+        fields = fields[0].split(",")
+    index, *values = map(number, fields)
+    if not index.is_integer() or (names is not None and int(index) not in names):
+        raise LabelError(f"class id {index:g} is not in the list of class names")
+    if len(values) in (4, 5):  # the fifth is a confidence
+        x, y, width, height = values[:4]
+        corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    elif len(values) >= 6 and len(values) % 2 == 0:
+        corners = enclosing(zip(values[::2], values[1::2], strict=True))
+    else:
+        raise LabelError("expected a class id, then a box of 4 numbers or a polygon")
+    if max(values) > 1.5:
+        raise LabelError("coordinates should be shares of the image from 0 to 1, not pixels")
+    # With no list, the id stands as the name; it matches a class only if the plant maps it.
+    return Shape(names[int(index)] if names else str(int(index)), corners)

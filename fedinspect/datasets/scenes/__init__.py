@@ -1,0 +1,1 @@
+"""Generated pictures with known labels, for demos and tests."""

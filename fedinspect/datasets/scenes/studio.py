@@ -1,0 +1,62 @@
+"""What any generated scene needs: a floor, shapes placed on it, light and a camera."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fedinspect.datasets.images import Pixels
+
+Points = NDArray[np.float64]
+_SUBPIXEL_BITS = 4
+_FLOORS = np.array([(176, 148, 110), (84, 88, 92), (196, 200, 196)])
+
+
+def floor(side: int, random: np.random.Generator) -> Pixels:
+    """Return a workbench, a ribbed conveyor or a blotchy mat."""
+    kind = random.integers(3)
+    tone = _FLOORS[kind] + random.uniform(-25, 25) + random.normal(0, 5, 3)
+    cells = [(48, 3), (2, 24), (9, 9)][kind]
+    grain = cv2.resize(random.normal(0, 11, cells), (side, side), interpolation=cv2.INTER_CUBIC)
+    pixels: Pixels = (tone + grain[..., None]).clip(0, 255).astype(np.uint8)
+    return pixels
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Takes an object's own coordinates, with y up, to the picture's."""
+
+    centre: Points
+    size: float
+    turn: float
+    facing: int
+
+    def __call__(self, outline: ArrayLike) -> Points:
+        x, y = np.asarray(outline, float).T
+        placed = (x * self.facing - 1j * y) * self.size * np.exp(1j * self.turn)
+        return np.column_stack([placed.real + self.centre[0], placed.imag + self.centre[1]])
+
+
+def paint(pixels: Pixels, outline: Points, colour: Sequence[float] | Points, *, edged: bool = True) -> None:
+    points = [np.rint(outline * 2**_SUBPIXEL_BITS).astype(np.int32)]
+    fill = np.clip(colour, 0, 255)
+    cv2.fillPoly(pixels, points, fill.tolist(), cv2.LINE_AA, _SUBPIXEL_BITS)
+    if edged:
+        cv2.polylines(pixels, points, True, (fill * 0.55).tolist(), 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def disc(x: float, y: float, radius: float) -> Points:
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    return np.column_stack([x + radius * np.cos(angles), y + radius * np.sin(angles)])
+
+
+def photograph(pixels: Pixels, random: np.random.Generator) -> Pixels:
+    """Add uneven light, a soft shadow, blur and sensor noise."""
+    size = pixels.shape[1::-1]
+    light = cv2.resize(random.uniform(0.7, 1.2, (3, 3)), size, interpolation=cv2.INTER_CUBIC)
+    lit = pixels * (light[..., None] * random.uniform(0.92, 1.08, 3)).astype(np.float32)
+    blurred = cv2.GaussianBlur(lit, (0, 0), random.uniform(0.3, 1.3))
+    noise = 3 * random.standard_normal(pixels.shape, np.float32)
+    return np.asarray((blurred + noise).clip(0, 255), np.uint8)
