@@ -1,0 +1,1 @@
+"""One folder a task; the one training loop; releases; the inference runtime."""

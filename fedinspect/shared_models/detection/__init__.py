@@ -1,0 +1,1 @@
+"""Finds defects and parts as boxes, with a YOLO network."""

@@ -1,0 +1,38 @@
+"""What `init` and `check` say about detection data. Needs no torch."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fedinspect.datasets.folder import read_dataset
+from fedinspect.datasets.labelled import Dataset
+from fedinspect.shared_models.detection.canvas import choose_canvas, count_sizes
+from fedinspect.shared_models.detection.settings import DetectionUseCase
+from fedinspect.usecase import name_key
+
+
+def draft(data: Sequence[Path], classes: Sequence[str] | None, renames: Mapping[str, str]) -> str:
+    """Return the task's lines of a new use case file."""
+    datasets = [read_dataset(source, classes, renames).require_sound() for source in data]
+    if classes is None:
+        found = {name_key(name): name for dataset in reversed(datasets) for name in dataset.classes}
+        classes = [found[key] for key in sorted(found)]
+    lines = [
+        "# A class is a 'defect' (nok when found), 'required' (nok when missing) or 'neutral'.",
+        "classes:",
+        *(f"  {json.dumps(name, ensure_ascii=False)}: defect" for name in classes),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def read(usecase: DetectionUseCase, source: Path, renames: Mapping[str, str] | None) -> Dataset:
+    return read_dataset(source, list(usecase.classes), renames)
+
+
+def describe(usecase: DetectionUseCase, dataset: Dataset) -> list[str]:
+    """Return how training would treat this data."""
+    width, height = usecase.image_size or choose_canvas(count_sizes(dataset.images, len(usecase.classes)))
+    sideways, upside_down = usecase.flips()
+    mirrored = "sideways and upside down" if upside_down else "sideways" if sideways else "never"
+    source = "from the use case" if usecase.image_size else "for this data alone"
+    return [f"Image size: {width} x {height} ({source})", f"Mirrored in training: {mirrored}"]

@@ -1,0 +1,90 @@
+"""Judges parts with a detector release."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fedinspect.datasets.drawing import Mark, marked
+from fedinspect.datasets.images import Picture, Pixels, fit, pad, read_picture
+from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.progress import progress_bar
+from fedinspect.shared_models.detection import coco
+from fedinspect.shared_models.detection.boxes import LOWEST_CONFIDENCE, Detections, decode_boxes
+from fedinspect.shared_models.detection.settings import GRAPH, DetectionUseCase
+from fedinspect.shared_models.detection.verdict import verdict_of
+from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector
+from fedinspect.shared_models.release import Release
+from fedinspect.shared_models.runtime import Engine
+from fedinspect.threads import ahead
+
+_SCORED_FROM = 0.01
+"""Below any confidence that can change a verdict."""
+
+
+class DetectionInspector(Inspector):
+    usecase: DetectionUseCase
+
+    def __init__(self, release: Release, *, bulk: bool = False) -> None:
+        super().__init__(release, bulk=bulk)
+        width, height = release.manifest.inference["image_size"]
+        self.canvas = (width, height)
+        self._names = list(self.usecase.classes)
+        self._thresholds = np.array(release.manifest.inference["thresholds"])
+        self._engine = Engine(release.part(GRAPH), bulk=bulk)
+
+    def detect(self, picture: Picture, lowest: float = LOWEST_CONFIDENCE) -> Detections:
+        distances, logits = self._engine(pad(fit(picture, self.canvas), self.canvas)[None])
+        if not np.isfinite(logits).all():
+            raise FloatingPointError("the model's output is not finite")
+        return decode_boxes(distances[0], logits[0], self.canvas, picture.size, lowest)
+
+    def _judge(self, picture: Picture, min_confidence: float | None) -> Inspection:
+        found = self.detect(
+            picture, _SCORED_FROM if min_confidence is None else min(min_confidence, _SCORED_FROM)
+        )
+        strongest = np.zeros(len(self._names))
+        np.maximum.at(strongest, found.classes, found.confidences)
+        verdict, score, reason = verdict_of(self.usecase.classes, strongest, self._thresholds)
+        listed = found.confidences >= (
+            self._thresholds[found.classes] if min_confidence is None else min_confidence
+        )
+        each = zip(
+            found.classes[listed], found.confidences[listed], found.boxes[listed].round(1), strict=True
+        )
+        detections = [
+            {"class": self._names[label], "confidence": round(float(confidence), 4), "box": box.tolist()}
+            for label, confidence, box in each
+        ]
+        return Inspection(verdict, round(score, 4), reason, {"detections": detections})
+
+    def failure(self, reason: str) -> Inspection:
+        return replace(super().failure(reason), findings={"detections": []})
+
+    def draw(self, picture: Picture, inspection: Inspection) -> Pixels:
+        marks = [
+            Mark(
+                found["box"], f"{found['class']} {found['confidence']:.2f}", self._names.index(found["class"])
+            )
+            for found in reversed(inspection.findings["detections"])
+        ]
+        return marked(picture, marks)
+
+    def evaluate(self, dataset: Dataset) -> Evaluation:
+        def matched(image: LabelledImage) -> list[coco.Matches]:
+            return coco.match(image, self.detect(read_picture(image.path, enough=self.canvas)))
+
+        matches = []
+        with progress_bar("Evaluating", len(dataset.images), "image") as bar:
+            for entries in ahead(matched, dataset.images):
+                matches += entries
+                bar.update()
+        figures, ap = coco.summarise(matches, len(self._names))
+        by_class = {
+            name: {"AP50": float(own[0]), "AP": float(own.mean())}
+            for name, own in zip(self._names, ap, strict=True)
+            if not np.isnan(own[0])
+        }
+        return Evaluation(figures, by_class)
+
+
+INSPECTOR = DetectionInspector

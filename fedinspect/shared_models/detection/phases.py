@@ -1,0 +1,146 @@
+"""The detector's three phases: a census of the data, training, and scoring."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fedinspect.datasets.image_cache import ImageCache
+from fedinspect.datasets.images import Size, pad
+from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.shared_models.detection import counts
+from fedinspect.shared_models.detection import yolo_library as yolo
+from fedinspect.shared_models.detection.augment import View, random_view, window_of
+from fedinspect.shared_models.detection.boxes import Detections, decode_boxes
+from fedinspect.shared_models.detection.canvas import canvas_shapes, choose_canvas, count_sizes
+from fedinspect.shared_models.detection.network import Detector
+from fedinspect.shared_models.detection.settings import DetectionUseCase
+from fedinspect.shared_models.flat_network import FlatNetwork
+from fedinspect.shared_models.hardware import fast_precision, prepared
+from fedinspect.shared_models.schedule import SIZE_CENSUS, count_examples, settle_schedule
+from fedinspect.shared_models.task import Arrays, Ask, Contribution, Local, Outcome, Phase, SharedModel, Step
+from fedinspect.shared_models.training import TrainingPhase
+
+SCARCE = 0.1
+"""A plant hardly has a class that is below this share of its mean count of boxes a class."""
+SCARCE_WEIGHT = 0.1
+"""Such a plant would mostly teach the model that the class does not exist."""
+SCORING_PIXELS = 16 * 224 * 224
+
+_IMAGES = ImageCache()
+
+
+def canvas_of(facts: Arrays) -> Size:
+    return int(facts["canvas"][0]), int(facts["canvas"][1])
+
+
+def _has_plenty(dataset: Dataset) -> NDArray[np.bool_]:
+    boxes = dataset.class_counts()
+    plenty: NDArray[np.bool_] = boxes > SCARCE * boxes.mean()
+    return plenty
+
+
+def _detector(network: FlatNetwork) -> Detector:
+    assert isinstance(network.module, Detector)
+    return network.module
+
+
+class Census(Phase):
+    """Settles the defaults that follow the data. Plants learn no counts from it."""
+
+    def __init__(self, usecase: DetectionUseCase) -> None:
+        self._usecase = usecase
+
+    def ask(self, step: Step, facts: Arrays) -> Ask:
+        classes = len(self._usecase.classes)
+        return Ask({**SIZE_CENSUS, **canvas_shapes(classes), "has_plenty": (classes,)})
+
+    def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
+        images = local.training.images
+        sizes = count_sizes(images, len(self._usecase.classes))
+        return Contribution(count_examples(len(images)) | sizes | {"has_plenty": _has_plenty(local.training)})
+
+    def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
+        canvas = self._usecase.image_size or choose_canvas(sums)
+        batch = 16 if np.prod(window_of(canvas)) <= 320 * 320 else 8
+        settled = {"canvas": np.array(canvas), "well_known": sums["has_plenty"] > 0}
+        return Outcome(settled | settle_schedule(self._usecase.training, sums, batch))
+
+
+class Train(TrainingPhase):
+    def __init__(self, usecase: DetectionUseCase, network: Callable[[], FlatNetwork]) -> None:
+        super().__init__(usecase.training, network)
+        self._flips = usecase.flips()
+
+    def losses(
+        self, batches: NDArray[np.int64], facts: Arrays, local: Local, random: np.random.Generator
+    ) -> Iterator[Tensor]:
+        network, canvas = self._network(), canvas_of(facts)
+        detector, window = _detector(network), window_of(canvas)
+        left_to_others = facts["well_known"] & ~_has_plenty(local.training)
+        detector.yolo.class_weights = torch.tensor(np.where(left_to_others, SCARCE_WEIGHT, 1)).float()
+        criterion = yolo.v8DetectionLoss(detector.yolo)
+
+        def views(job: tuple[NDArray[np.int64], np.random.Generator]) -> dict[str, Tensor]:
+            images = [local.training.images[index] for index in job[0]]
+            pairs = zip(images, _IMAGES.fitted(images, canvas), strict=True)
+            return _as_batch([random_view(*pair, window, self._flips, job[1]) for pair in pairs])
+
+        jobs = list(zip(batches, random.spawn(len(batches)), strict=True))
+        for batch in prepared(views, jobs, network.device):
+            with fast_precision(network.device):
+                raw = detector.raw(batch["img"].to(network.device))
+            raw |= {"boxes": raw["boxes"].float(), "scores": raw["scores"].float()}
+            raw["feats"] = [
+                torch.empty(0, 0, *level.shape[2:], device=network.device) for level in raw["feats"]
+            ]
+            yield criterion(raw, batch)[0].sum()
+
+
+def _as_batch(views: Sequence[View]) -> dict[str, Tensor]:
+    """Return views in the form that Ultralytics' loss takes."""
+    pixels = np.stack([view.pixels for view in views])
+    boxes = np.concatenate([view.boxes for view in views]) / np.tile(pixels.shape[2:0:-1], 2)
+    labels = {
+        "batch_idx": np.repeat(np.arange(len(views)), [len(view.classes) for view in views]),
+        "cls": np.concatenate([view.classes for view in views]),
+        "bboxes": np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]),
+    }
+    return {"img": torch.from_numpy(pixels)} | {name: torch.tensor(a).float() for name, a in labels.items()}
+
+
+class Score(Phase):
+    def __init__(self, usecase: DetectionUseCase, network: Callable[[], FlatNetwork]) -> None:
+        self._usecase = usecase
+        self._network = network
+
+    def ask(self, step: Step, facts: Arrays) -> Ask:
+        return Ask(counts.count_shapes(len(self._usecase.classes)))
+
+    def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
+        images = local.validation.images
+        results = zip(images, self.detect(model, images), strict=True)
+        return Contribution(counts.count(results, len(self._usecase.classes)))
+
+    def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
+        metrics = counts.metrics(sums, list(self._usecase.classes))
+        target = self._usecase.training.target
+        reached = target is not None and (metrics.score or 0) >= target
+        return Outcome({"thresholds": counts.thresholds(sums)}, metrics=metrics, finished=reached)
+
+    def detect(self, model: SharedModel, images: Sequence[LabelledImage]) -> list[Detections]:
+        network, canvas = self._network(), canvas_of(model.facts)
+        network.load(model)
+        size = max(1, SCORING_PIXELS // (canvas[0] * canvas[1]))
+        found = []
+        with torch.no_grad(), network.frozen_norms_folded(), fast_precision(network.device):
+            for start in range(0, len(images), size):
+                group = images[start : start + size]
+                pixels = np.stack([pad(fitted, canvas) for fitted in _IMAGES.fitted(group, canvas)])
+                outputs = network.module(torch.from_numpy(pixels).to(network.device))
+                distances, logits = (output.float().cpu().numpy() for output in outputs)
+                for index, image in enumerate(group):
+                    found.append(decode_boxes(distances[index], logits[index], canvas, image.size))
+        return found

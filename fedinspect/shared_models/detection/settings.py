@@ -1,0 +1,97 @@
+"""The use case of a detector."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from fedinspect.usecase import ClassName, UseCase, name_key
+
+Role = Literal["defect", "required", "neutral"]
+WEIGHTS = "weights.safetensors"
+GRAPH = "model.onnx"
+STRIDE = 32
+MAX_SIDE = 4096
+Side = Annotated[int, Field(ge=64, le=MAX_SIDE, multiple_of=STRIDE)]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    timm_name: str
+    stages: tuple[int, int, int]
+    """How many of its stages lead to strides 8, 16 and 32."""
+    frozen: int
+    """How many of its stages, after the stem, are not trained."""
+    licence: str = "Apache-2.0"
+
+
+BACKBONES = {
+    "mobilenetv4-small": Backbone("mobilenetv4_conv_small.e2400_r224_in1k", (2, 3, 4), 1),
+    "mobilenetv3-small": Backbone("mobilenetv3_small_100.lamb_in1k", (2, 4, 5), 1),
+    "mobilenetv3-large": Backbone("mobilenetv3_large_100.ra_in1k", (3, 5, 6), 2),
+    "resnet18": Backbone("resnet18.a1_in1k", (2, 3, 4), 1),
+}
+YOLOS = tuple(f"{family}{scale}" for family in ("yolov5", "yolov8", "yolo11", "yolo26") for scale in "nsmlx")
+
+_SIDES = re.compile(
+    r"left|(?<!b)right|(?<!b)link|recht|gauche|droit|izquierd|derech|sinistr|destr|左|右|(^|_)(l|r|lh|rh|li|re|fl|fr|rl|rr)(_|\d|$)"
+)
+_LEVELS = re.compile(r"top|bottom|upper|lower|oben|unten|upside|上|下|(^|_)(up|down)(_|$)")
+
+
+class DetectionUseCase(UseCase):
+    task: Literal["detection"]
+    classes: dict[ClassName, Role] = Field(min_length=1, max_length=1000)
+    network: str = "mobilenetv3-large"
+    pretrained: bool = True
+    image_size: tuple[Side, Side] | None = None
+    mirror: Literal["none", "horizontal", "both"] | None = None
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _distinct_names(cls, classes: Any) -> Any:
+        """A plain list names defects."""
+        if not isinstance(classes, list | dict):
+            raise ValueError("give a list of defects, or 'name: role' for each class")
+        keys = [name_key(str(name)) for name in classes]
+        if repeated := {key for key in keys if keys.count(key) > 1}:
+            raise ValueError(f"named more than once: {', '.join(sorted(repeated))}")
+        if isinstance(classes, list):
+            return {str(name): "defect" for name in classes}
+        return {name: str(role).lower() for name, role in classes.items()}
+
+    @field_validator("network")
+    @classmethod
+    def _listed_network(cls, network: str) -> str:
+        if network.lower() not in (*BACKBONES, *YOLOS):
+            raise ValueError(f"choose one of {', '.join((*BACKBONES, *YOLOS))}")
+        return network.lower()
+
+    @field_validator("image_size", mode="before")
+    @classmethod
+    def _one_side_is_a_square(cls, size: Any) -> Any:
+        return (size, size) if isinstance(size, str | int) else size
+
+    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
+        if not isinstance(earlier, DetectionUseCase):
+            return "it is for another task"
+        if earlier.network != self.network:
+            return f"its network is {earlier.network}"
+        old, new = ([*map(name_key, usecase.classes)] for usecase in (earlier, self))
+        return None if new[: len(old)] == old else "classes may only be appended"
+
+    def flips(self) -> tuple[bool, bool]:
+        """Return whether training mirrors sideways and upside down. Either swaps left and right."""
+        mirror = self.mirror
+        if mirror is None:
+            keys = [name_key(name) for name in self.classes]
+            only_defects = set(self.classes.values()) == {"defect"}
+            if any(map(_SIDES.search, keys)):
+                mirror = "none"
+            else:
+                mirror = "both" if only_defects and not any(map(_LEVELS.search, keys)) else "horizontal"
+        return mirror != "none", mirror == "both"
+
+
+USE_CASE = DetectionUseCase

@@ -1,0 +1,63 @@
+"""Before training: write a use case, and check a plant's data against it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedinspect.datasets.drawing import captioned, sheet, varied_sample, with_labels
+from fedinspect.datasets.images import encode
+from fedinspect.datasets.labelled import Dataset
+from fedinspect.errors import UserError
+from fedinspect.files import replacing, require_outside
+from fedinspect.shared_models.tasks import load_usecase, parse_usecase, read_data, task_module
+from fedinspect.usecase import UseCase, as_name, read_yaml
+
+_PREVIEW_TILE = (360, 360)
+
+
+def init(
+    task: str,
+    data: Sequence[Path],
+    out: Path,
+    *,
+    classes: Sequence[str] | None = None,
+    renames: Mapping[str, str] | None = None,
+) -> UseCase:
+    """Write a use case for the data, or for the given classes if there is no data."""
+    advice = task_module(task, "advice")
+    if not data and not classes:
+        raise UserError("Name a folder of labelled images, or the classes with --classes.")
+    if out.exists():
+        raise UserError(f"{out} exists already. Remove it, or choose another file with --out.")
+    require_outside(out, data)
+    body = advice.draft(data, classes, renames or {})
+    folders = [os.path.abspath(source if source.is_dir() else source.parent) for source in data]  # noqa: PTH100
+    name = as_name(Path(os.path.commonpath(folders)).name if folders else out.stem)
+    with replacing(out) as scratch:
+        scratch.write_text(f"format: 1\nid: {name}\ntask: {task}\n{body}", encoding="utf-8")
+        parse_usecase(read_yaml(scratch))
+    return load_usecase(out)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    dataset: Dataset
+    training: Dataset
+    validation: Dataset
+    treatment: list[str]
+
+    def preview(self) -> bytes:
+        """Return a JPEG of a few images with their labels, as training sees them."""
+        classes = self.dataset.classes
+        sample = varied_sample(self.dataset.images, 12)
+        return encode(
+            sheet([captioned(with_labels(i, classes, _PREVIEW_TILE), i.path.name) for i in sample], 4)
+        )
+
+
+def check(usecase: UseCase, data: Path, renames: Mapping[str, str] | None = None) -> Checkup:
+    """Read the data as training would. Its faults are in `dataset.problems`."""
+    dataset = read_data(usecase, data, renames)
+    treatment = task_module(usecase.task, "advice").describe(usecase, dataset) if dataset.images else []
+    return Checkup(dataset, *dataset.held_out(usecase.training.validation_share), treatment)

@@ -1,0 +1,77 @@
+"""Runs a release's ONNX graph with OpenVINO, without torch."""
+
+import sys
+import threading
+from types import ModuleType
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from fedinspect.errors import UserError
+
+OPERATORS = frozenset(
+    """Add BatchNormalization Cast Clip Concat Constant ConstantOfShape Conv Div Equal Expand Gather
+    GlobalAveragePool HardSigmoid HardSwish Identity MatMul MaxPool Mul ReduceMean ReduceSum Relu
+    Reshape Resize Shape Sigmoid Slice Softmax Split Squeeze Sub Transpose Unsqueeze Where""".split()  # noqa: SIM905
+)
+"""None of these holds a subgraph, loops or reads a file."""
+
+
+def _import_openvino() -> ModuleType:
+    """Its model converter reports usage as it loads. Marked as missing, it is passed over."""
+    converter = "openvino.tools.ovc"
+    if converter in sys.modules:
+        return sys.modules["openvino"]
+    sys.modules[converter] = None  # type: ignore[assignment]
+    try:
+        import openvino
+    finally:
+        del sys.modules[converter]
+    module: ModuleType = openvino
+    return module
+
+
+def vet_graph(graph: bytes) -> None:
+    """Refuse a graph that is anything more than arithmetic on its own tensors."""
+    try:
+        model = onnx.load_model_from_string(graph)
+    except DecodeError as error:
+        raise UserError("The release's graph is not ONNX.") from error
+    nodes = model.graph.node
+    unlisted = {
+        f"{node.domain}{node.op_type}" for node in nodes if node.domain or node.op_type not in OPERATORS
+    }
+    if unlisted or model.functions:
+        raise UserError(f"The release's graph uses operators that are not allowed: {sorted(unlisted)}.")
+    attributes = [attribute for node in nodes for attribute in node.attribute]
+    tensors = [*model.graph.initializer, *(t for a in attributes for t in (a.t, *a.tensors))]
+    nested = any(
+        a.HasField("g") or a.graphs or a.HasField("sparse_tensor") or a.sparse_tensors for a in attributes
+    )
+    if nested or model.graph.sparse_initializer or any(t.data_location or t.external_data for t in tensors):
+        raise UserError("The release's graph refers to data outside itself.")
+
+
+class Engine:
+    """A compiled graph that any number of threads may call.
+
+    `bulk` gives each core its own image, which is faster overall and slower for one image.
+    `exact` forgoes bf16 on processors that have it.
+    """
+
+    def __init__(self, graph: bytes, *, bulk: bool = False, exact: bool = False) -> None:
+        vet_graph(graph)
+        core = _import_openvino().Core()
+        config = {"PERFORMANCE_HINT": "THROUGHPUT" if bulk else "LATENCY", "ENABLE_CPU_PINNING": "NO"}
+        if exact:
+            config["INFERENCE_PRECISION_HINT"] = "f32"
+        self._compiled = core.compile_model(core.read_model(graph), "CPU", config)
+        self._thread = threading.local()
+
+    def __call__(self, batch: NDArray[Any]) -> list[NDArray[Any]]:
+        """Return the outputs, which the same thread's next call overwrites."""
+        if not hasattr(self._thread, "request"):
+            self._thread.request = self._compiled.create_infer_request()
+        return list(self._thread.request.infer([batch], share_inputs=True, share_outputs=True).values())

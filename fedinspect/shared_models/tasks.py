@@ -1,0 +1,66 @@
+"""The list of tasks. Their modules load on demand, so that inspecting needs no torch."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import ValidationError
+
+from fedinspect.datasets.labelled import Dataset
+from fedinspect.errors import UserError, listing
+from fedinspect.progress import log
+from fedinspect.shared_models.task import Task
+from fedinspect.usecase import UseCase, explain, read_yaml
+
+TASKS = {"detection": "fedinspect.shared_models.detection"}
+"""Each package has `settings.USE_CASE`, `task.TASK`, `inspector.INSPECTOR` and `advice`."""
+
+
+def task_module(task: object, module: str) -> ModuleType:
+    if not isinstance(task, str) or task not in TASKS:
+        raise UserError(f"The task must be one of: {', '.join(TASKS)}; got {task!r:.60}.")
+    return import_module(f"{TASKS[task]}.{module}")
+
+
+def parse_usecase(content: dict[str, Any], source: object = "The use case") -> UseCase:
+    content = dict(content)
+    if str(content.pop("format", 1)) != "1":
+        raise UserError(f"{source} is in a newer format. Upgrade fedinspect.")
+    schema: type[UseCase] = task_module(content.get("task"), "settings").USE_CASE
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        raise explain(error, source) from error
+
+
+def load_usecase(path: Path) -> UseCase:
+    if not path.is_file():
+        raise UserError(f"{path} is not a use case file. 'fedinspect init' writes one.")
+    return parse_usecase(read_yaml(path), path)
+
+
+def make_task(usecase: UseCase) -> Task:
+    task: Task = task_module(usecase.task, "task").TASK(usecase)
+    return task
+
+
+def read_data(usecase: UseCase, source: Path, renames: Mapping[str, str] | None = None) -> Dataset:
+    dataset: Dataset = task_module(usecase.task, "advice").read(usecase, source, renames)
+    return dataset
+
+
+def read_sound_data(usecase: UseCase, source: Path, renames: Mapping[str, str] | None = None) -> Dataset:
+    """Refuse data with problems, and say what is left out."""
+    dataset = read_data(usecase, source, renames).require_sound()
+    if dataset.notes:
+        log.warning("In %s:\n%s", source, listing(dataset.notes))
+    if unlabelled := dataset.unlabelled:
+        log.warning(
+            "%s: %d images have no labels and are left out, such as %s.",
+            source,
+            len(unlabelled),
+            unlabelled[0].name,
+        )
+    return dataset
