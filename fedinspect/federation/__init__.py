@@ -1,0 +1,1 @@
+"""What coordinator and plant share: messages, packing, quantising, the Flower adapter."""

@@ -1,0 +1,50 @@
+"""Runs Flower's SuperLink for one coordinator: on loopback, behind a secret, never as an orphan.
+
+Its Control API asks for no credentials, so without the secret any user of the machine could
+steer it. Its state is in memory and it starts no apps, so no update reaches a disk and no code runs.
+"""
+
+import hmac
+import logging
+import os
+import socket
+import sys
+import threading
+
+import uvicorn
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+SECRET_HEADER = "fedinspect-superlink"  # noqa: S105 - a header's name
+
+
+def main() -> None:
+    """Take the secret from standard input, and give the port on standard output."""
+    secret = sys.stdin.readline().strip().encode()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+    from flwr.superlink.main import create_app
+
+    superlink = create_app()
+    superlink.state.enable_supernode_auth = True
+    logging.getLogger("flwr").setLevel(logging.CRITICAL)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(scope["headers"]).get(SECRET_HEADER.encode(), b"")
+        await (superlink if hmac.compare_digest(given, secret) else Response(status_code=403))(
+            scope, receive, send
+        )
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(listener.getsockname()[1], flush=True)
+    config = uvicorn.Config(guarded, log_level="error", lifespan="off", ws="none", timeout_keep_alive=3600)
+    uvicorn.Server(config).run([listener])
+
+
+def _exit_with_parent() -> None:
+    sys.stdin.read()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
