@@ -1,0 +1,117 @@
+"""The folder in which a coordinator or an agent keeps its state, and backups of it."""
+
+import gzip
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import ClassVar, Self
+
+from filelock import FileLock, Timeout
+
+from fedinspect.database import Database
+from fedinspect.errors import UserError
+from fedinspect.files import new_folder, replacing
+
+LOW_DISK_BYTES = 200 << 20
+_STATE = "state.sqlite"
+
+
+class Home:
+    """Each role has its own folder below the home, so one machine can be both."""
+
+    role: ClassVar[str]
+    migrations: ClassVar[Sequence[Sequence[str]]]
+    backed_up: ClassVar[Sequence[str]]
+    """The folders that a backup holds besides the database."""
+    first_command: ClassVar[str]
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.database = Database(folder / _STATE, self.migrations)
+
+    @classmethod
+    def open(cls, root: Path, *, create: bool = False) -> Self:
+        folder = root.absolute() / cls.role
+        if create:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        elif not (folder / _STATE).exists():
+            raise UserError(
+                f"There is no {cls.role} in {root}. Run '{cls.first_command}' first, or give --home."
+            )
+        return cls(folder)
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        """Hold the folder for the one process that runs from it. A crash frees it."""
+        lock = FileLock(self.folder / "running.lock", timeout=1)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise UserError(f"Another {self.role} is running from {self.folder}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_running(self) -> bool:
+        try:
+            with FileLock(self.folder / "running.lock", timeout=0.1, poll_interval=0.02):
+                return False
+        except Timeout:
+            return True
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.folder).free
+
+    def backup(self, file: Path) -> None:
+        """Write an archive, readable by its owner only. The process may be running."""
+        if file.exists():
+            raise UserError(f"{file} exists already. Choose another name.")
+        with replacing(file) as scratch, tempfile.TemporaryDirectory(dir=self.folder) as staging:
+            scratch.touch(mode=0o600)
+            # The database first: files are written before it names them, so none that it names is missed.
+            self.database.copy_to(Path(staging, _STATE))
+            with tarfile.open(scratch, "w:gz", compresslevel=1) as archive:
+                archive.add(Path(staging, _STATE), f"{self.role}/{_STATE}")
+                for path in sorted(
+                    path for name in self.backed_up for path in (self.folder / name).rglob("*")
+                ):
+                    name = path.relative_to(self.folder.parent)
+                    if path.is_file() and not any(part.startswith(".") for part in name.parts):
+                        # Sized by the open file, since a checkpoint may be replaced meanwhile.
+                        with suppress(FileNotFoundError), path.open("rb") as content:
+                            archive.addfile(
+                                archive.gettarinfo(arcname=name.as_posix(), fileobj=content), content
+                            )
+
+    @classmethod
+    def restore(cls, file: Path, root: Path) -> Self:
+        folder = root.absolute() / cls.role
+        if folder.exists():
+            raise UserError(f"{folder} exists already. Restore into a new --home.")
+        with new_folder(folder) as scratch:
+            scratch.chmod(0o700)
+            try:
+                with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+                    for member in archive:
+                        role, _, member.name = member.name.partition("/")
+                        if role != cls.role or not member.isfile():
+                            raise UserError(f"{file} is not the backup of a {cls.role}.")
+                        archive.extract(member, scratch, filter="data")
+                    stream.read()  # reaches the checksum
+            except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+                raise UserError(f"{file} is damaged, or not a backup.") from error
+            if not (scratch / _STATE).exists():
+                raise UserError(f"{file} is not the backup of a {cls.role}.")
+            (scratch / _STATE).chmod(0o600)
+            staged = cls(scratch)
+            staged._after_restore()
+            staged.database.close()
+        return cls(folder)
+
+    def _after_restore(self) -> None:
+        """Allow for what may have happened since the backup, before the folder can be used."""

@@ -1,0 +1,197 @@
+"""The coordinator's process: the gateway, the operator's pages, SuperLink and the runs."""
+
+import re
+import socket
+import sqlite3
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import uvicorn
+from starlette.applications import Starlette
+
+from fedinspect.errors import UserError
+from fedinspect.federation.flower.superlink import LinkDownError, SuperLink
+from fedinspect.federation.flower.switchboard import Switchboard
+from fedinspect.federation.signing import fingerprint, to_text
+from fedinspect.files import remove_leftovers
+from fedinspect.hosts import is_loopback
+from fedinspect.progress import log
+from fedinspect.server import runs
+from fedinspect.server.certificates import OwnCertificate, ServerTls
+from fedinspect.server.conductor import Conductor
+from fedinspect.server.gateway import Gateway
+from fedinspect.server.home import CoordinatorHome
+from fedinspect.server.login import new_password
+from fedinspect.server.operator_pages import OperatorPages
+from fedinspect.server.presence import Presence
+
+_TICK = 0.2
+_MOST_CONNECTIONS = 5000
+
+
+@dataclass(frozen=True)
+class Listening:
+    host: str | None = None
+    """The name by which plants reach this machine. By default the last one used, or localhost."""
+    port: int | None = None
+    pages_host: str = "127.0.0.1"
+    pages_port: int | None = None
+    certificate: OwnCertificate | None = None
+    patience: float = 30
+
+
+def _url(scheme: str, host: str, listener: socket.socket) -> str:
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def _listen(host: str, port: int, option: str) -> socket.socket:
+    """An empty host means every address."""
+    both = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=both, backlog=1024)
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on {host or 'port'} {port}: {error.strerror}. Choose another with {option}."
+        ) from error
+
+
+class _Service(threading.Thread):
+    def __init__(self, app: Starlette, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+        config = uvicorn.Config(
+            app, log_level="error", lifespan="off", ws="none", proxy_headers=False, server_header=False,
+            timeout_keep_alive=75, limit_concurrency=_MOST_CONNECTIONS, timeout_graceful_shutdown=2,
+        )  # fmt: skip
+        config.load()
+        config.ssl = tls
+        self.server = uvicorn.Server(config)
+        super().__init__(target=self.server.run, args=([listener],), daemon=True)
+
+
+class Coordinator:
+    def __init__(self, home: CoordinatorHome, listening: Listening) -> None:
+        self._home, self._listening = home, listening
+        self._presence = Presence(home, listening.patience)
+        self._board: Switchboard | None = None
+        self._conductors: dict[int, threading.Thread] = {}
+        self._stopping = threading.Event()
+
+    def board(self) -> Switchboard:
+        board = self._board
+        if board is None or not board.link.is_alive:
+            raise LinkDownError("SuperLink is starting")
+        return board
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def serve(self, announce: Callable[[str], None]) -> None:
+        """Run until `stop` is called."""
+        with self._home.occupied():
+            remove_leftovers(self._home.folder / "checkpoints")
+            tls, services, banner = self._open_ports()
+            try:
+                self._restart_superlink()
+                for service in services:
+                    service.start()
+                announce(banner)
+                self._supervise(tls, services)
+            finally:
+                self._stopping.set()
+                for service in services:
+                    service.server.should_exit = True
+                if self._board:
+                    self._board.close()
+                for thread in (*services, *self._conductors.values()):
+                    if thread.is_alive():
+                        thread.join(5)
+
+    def _open_ports(self) -> tuple[ServerTls, list[_Service], str]:
+        database, asked = self._home.database, self._listening
+        host = asked.host or database.setting("host") or "localhost"
+        if not re.fullmatch(r"[A-Za-z0-9._-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", host):
+            raise UserError(f"--host takes a bare name or address, such as fl.example.com, not '{host}'.")
+        port = database.setting("port") or 8443 if asked.port is None else asked.port
+        gateway = _listen(host.replace("localhost", "127.0.0.1") if is_loopback(host) else "", port, "--port")
+        port = gateway.getsockname()[1]
+        pages_port = asked.pages_port if asked.pages_port is not None else 0 if asked.port == 0 else port + 1
+        pages = _listen(asked.pages_host, pages_port, "--pages-port")
+        private = is_loopback(asked.pages_host)
+
+        # Plants that joined under an earlier name go on using it.
+        hosts = list(dict.fromkeys([*(database.setting("hosts") or "").split(), host]))
+        tls = ServerTls(self._home.folder / "keys", hosts, asked.certificate)
+        url, authority = _url("https", host, gateway), to_text(tls.pinned) if tls.pinned else None
+        enrolled = database.row("SELECT 1 FROM plants WHERE state != 'revoked'")
+        if enrolled and authority != database.setting("authority"):
+            log.warning(
+                "The certificate has another issuer than before. Enrolled plants need 'client run --ca FILE'."
+            )
+        pages_url = _url("http", asked.pages_host, pages) if private else _url("https", host, pages)
+        database.set(
+            host=host,
+            hosts=" ".join(hosts),
+            port=port,
+            url=url,
+            authority=authority,
+            pages_url=pages_url,
+            patience=asked.patience,
+        )
+
+        lines = [
+            f"Coordinator:    {url}"
+            + " (this machine only; give --host to let plants in)" * is_loopback(host),
+            f"Signing key:    {fingerprint(self._home.signer.public)}",
+            f"Operator pages: {pages_url}",
+        ]
+        if not database.setting("password"):
+            lines.append(
+                f"Password:       {new_password(self._home)} (shown once; 'server password' makes a new one)"
+            )
+        operator = OperatorPages(
+            self._home, lambda: bool(self._board and self._board.link.is_alive), private=private
+        )
+        services = [
+            _Service(Gateway(self._home, self._presence, self.board).app(), gateway, tls.context),
+            _Service(operator.app(), pages, None if private else tls.context),
+        ]
+        return tls, services, "\n".join(lines)
+
+    def _restart_superlink(self) -> None:
+        if self._board:
+            log.warning("SuperLink has stopped; starting it again.")
+            self._board.close()
+            self._board = None
+        try:
+            self._board = Switchboard(SuperLink(self._home.folder / "flower"))
+        except LinkDownError as error:
+            log.error("%s; trying again.", error)
+            self._stopping.wait(2)
+
+    def _supervise(self, tls: ServerTls, services: list[_Service]) -> None:
+        next_upkeep = 0.0
+        while not self._stopping.wait(_TICK):
+            if not all(service.is_alive() for service in services):
+                raise UserError("A web service of the coordinator has stopped; the log above says why.")
+            try:
+                board = self.board()
+                if time.monotonic() > next_upkeep:
+                    next_upkeep = time.monotonic() + min(10, self._listening.patience / 3)
+                    board.link.keep_alive()
+                    tls.refresh()
+                self._start_conductors()
+            except LinkDownError:
+                self._restart_superlink()
+            except (UserError, OSError, sqlite3.OperationalError) as error:
+                log.error("%s", error)
+
+    def _start_conductors(self) -> None:
+        self._conductors = {run: thread for run, thread in self._conductors.items() if thread.is_alive()}
+        for run in runs.active(self._home):
+            if run.id not in self._conductors:
+                conductor = Conductor(self._home, run, self._presence, self.board, self._stopping)
+                self._conductors[run.id] = threading.Thread(target=conductor.conduct, daemon=True)
+                self._conductors[run.id].start()

@@ -1,0 +1,28 @@
+"""Before a candidate replaces a release, the plants score both on the images that they hold out."""
+
+from fedinspect.federation.flower.envelopes import ParcelGrid
+from fedinspect.server.rounds import Broadcast, RoundLoop
+from fedinspect.shared_models.release import Metrics, Release
+from fedinspect.shared_models.tasks import parse_usecase
+
+
+def objection(loop: RoundLoop, grid: ParcelGrid, current: Release) -> str | None:
+    """Return why the run's model may not be released, or None."""
+    task, oversight = loop.task, loop.oversight
+    step = task.plan()[-1]
+    models = [Broadcast.of(loop.state.model), Broadcast.of(task.model_of(current))]
+    plants = oversight.plants()
+    while True:
+        gathered = [loop.gather(grid, step, model, plants) for model in models]
+        failures = {plant: reason for _, reasons in gathered for plant, reason in reasons.items()}
+        if not failures:
+            break
+        # Two sums compare only if they are over the same plants, and one that is there may not be skipped.
+        oversight.step_failed(step, failures)
+        plants = oversight.plants()
+
+    candidate, released = (
+        task.phases[step.phase].absorb(step, model.model.facts, aggregate.sums).metrics or Metrics(score=None)
+        for model, (aggregate, _) in zip(models, gathered, strict=True)
+    )
+    return task.objection(candidate, released, parse_usecase(current.manifest.usecase))

@@ -1,0 +1,160 @@
+"""A real run's decisions: whom to train with, whom to wait for, and when to stop."""
+
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from fedinspect.errors import UserError
+from fedinspect.federation.flower.link_grid import LinkGrid
+from fedinspect.federation.flower.superlink import LinkDownError
+from fedinspect.federation.flower.switchboard import Switchboard
+from fedinspect.federation.hours import Hours
+from fedinspect.progress import log
+from fedinspect.server import runs
+from fedinspect.server.checkpoint import Progress
+from fedinspect.server.exchange import Oversight
+from fedinspect.server.home import CoordinatorHome
+from fedinspect.server.presence import Member, Presence, members
+from fedinspect.shared_models.task import Step
+
+MOST_FAILED_TRIES = 3
+"""Of one step. Plants that are merely away do not count: the run waits for them."""
+AWAY = "it was away, or outside its hours"
+_TICK = 0.1
+_SLOW = 1.0
+"""Seconds after which the status names the plants that are still working."""
+
+
+class RunInterruptedError(Exception):
+    """The run was cancelled, or the coordinator is stopping."""
+
+
+class FleetOversight(Oversight):
+    def __init__(
+        self,
+        home: CoordinatorHome,
+        run: runs.Run,
+        usecase_hash: str,
+        presence: Presence,
+        board: Switchboard,
+        stopping: threading.Event,
+    ) -> None:
+        self._home, self._run, self._usecase_hash = home, run, usecase_hash
+        self._presence, self._board, self._stopping = presence, board, stopping
+        self.grid = LinkGrid(board)
+        self.quorum = run.quorum
+        self._chosen: dict[str, Member] = {}
+        self._failed_tries = 0
+        self._shown: object = None
+
+    def _carry_on(self) -> None:
+        if self._stopping.is_set() or not runs.is_active(self._home, self._run.id):
+            raise RunInterruptedError
+        if not self._board.link.is_alive:
+            raise LinkDownError("SuperLink has stopped")
+
+    def plants(self) -> Mapping[str, int]:
+        """Wait for the common hours, for plants that are reconnecting, and for the quorum."""
+        waiting_since = time.monotonic()
+        while True:
+            self._carry_on()
+            everyone, now = members(self._home, self._run.usecase, self._usecase_hash), time.time()
+            # A model drifts toward those who are present, so all train together if their hours overlap.
+            common = Hours.common(member.hours for member in everyone)
+            closed = [member.name for member in everyone if not member.hours.is_open(now)]
+            alive = [
+                m
+                for m in everyone
+                if m.confirmed and m.name not in closed and not self._presence.is_away(m.key)
+            ]
+            lines = {
+                member.name: line
+                for member in alive
+                if (line := self._board.lines.get(member.key)) and line.session
+            }
+            ready = {name: line.node for name, line in lines.items() if not line.overdue}
+            connecting = [member.name for member in alive if member.name not in lines]
+            if closed and common.slots:
+                waiting_since = time.monotonic()
+                self._show("Paused outside training hours.", closed)
+            elif len(ready) < self.quorum:
+                note = (
+                    f"Waiting for a quorum: {len(ready)} of {self.quorum} plants are ready; "
+                    f"{len(everyone)} contribute."
+                )
+                self._show(note, [member.name for member in everyone if member.name not in ready])
+            elif connecting and time.monotonic() - waiting_since < self._presence.patience:
+                self._show("Waiting for plants to connect.", connecting)
+            else:
+                self._chosen = {member.name: member for member in alive if member.name in ready}
+                return ready
+            time.sleep(_TICK)
+
+    def given_up(self, step: Step, silent: Collection[str], seconds: float) -> Mapping[str, str]:
+        self._carry_on()
+        if seconds > _SLOW and silent:
+            self._show("Plants are working.", sorted(silent))
+        still = {member.key: member for member in members(self._home, self._run.usecase, self._usecase_hash)}
+        nodes = {name: self._board.lines[self._chosen[name].key].node for name in silent}
+        reasons = {}
+        for name, node in nodes.items():
+            member = still.get(self._chosen[name].key)
+            if (
+                member is None
+                or self._presence.is_away(member.key)
+                or (not member.hours.is_open(time.time()) and not self.grid.is_working(node))
+            ):
+                reasons[name] = AWAY
+            elif seconds > self._run.deadline:
+                reasons[name] = f"it did not answer within the deadline of {self._run.deadline:g} s"
+        self.grid.withdraw({nodes[name] for name in reasons})
+        return reasons
+
+    def step_failed(self, step: Step, failures: Mapping[str, str]) -> None:
+        reasons = "; ".join(f"{plant}: {reason}" for plant, reason in sorted(failures.items()))
+        log.warning("Run %d: too few plants finished round %d. %s", self._run.id, step.round + 1, reasons)
+        if set(failures.values()) - {AWAY}:
+            self._failed_tries += 1
+            if self._failed_tries >= MOST_FAILED_TRIES:
+                raise UserError(
+                    f"Round {step.round + 1} missed the quorum of {self.quorum} {MOST_FAILED_TRIES} times. "
+                    f"{reasons}."
+                )
+            self._stopping.wait(self._presence.patience / 6)
+
+    def step_done(
+        self, step: Step, progress: Progress, counted: Collection[str], failures: Mapping[str, str]
+    ) -> None:
+        self._failed_tries, self._shown = 0, None
+        note = " ".join(f"Without {plant}: {reason}." for plant, reason in sorted(failures.items()))
+        if note:
+            log.warning("Run %d, round %d. %s", self._run.id, progress.rounds, note)
+        with self._home.database.transaction():
+            self._home.database.run(
+                """UPDATE runs SET progress = ?, note = ?, waiting_for = '[]'
+                   WHERE id = ? AND state = 'running'""",
+                progress.model_dump_json(), note, self._run.id,
+            )  # fmt: skip
+            self._home.audit.record(
+                "round",
+                run=self._run.id,
+                phase=step.phase,
+                round=progress.rounds,
+                plants=sorted(counted),
+                left_out=dict(failures),
+            )
+
+    def _show(self, note: str, waiting_for: list[str]) -> None:
+        if self._shown != (note, waiting_for):
+            self._shown = (note, waiting_for)
+            show(self._home, self._run.id, note, waiting_for)
+
+
+def show(home: CoordinatorHome, run: int, note: str, waiting_for: Collection[str] = ()) -> None:
+    """Put what a run is doing where `server status` finds it, if the disk allows."""
+    with suppress(sqlite3.OperationalError):
+        query = "UPDATE runs SET note = ?, waiting_for = ? WHERE id = ? AND state = 'running'"
+        home.database.run(query, note, json.dumps(list(waiting_for)), run)

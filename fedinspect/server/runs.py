@@ -1,0 +1,139 @@
+"""Starting and ending runs. The database is all that the commands and the coordinator share."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedinspect.errors import UserError
+from fedinspect.progress import log
+from fedinspect.server import registry, usecases
+from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.home import CoordinatorHome
+from fedinspect.server.presence import members
+from fedinspect.shared_models.task import Task
+from fedinspect.shared_models.tasks import make_task
+
+DEADLINE_SECONDS = 3600.0
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    usecase: str
+    quorum: int
+    deadline: float
+    parent: str | None
+
+
+def active(home: CoordinatorHome) -> list[Run]:
+    query = "SELECT id, usecase, quorum, deadline, parent FROM runs WHERE state = 'running'"
+    return [Run(**row) for row in home.database.rows(query)]
+
+
+def is_active(home: CoordinatorHome, run: int) -> bool:
+    return home.database.row("SELECT 1 FROM runs WHERE id = ? AND state = 'running'", run) is not None
+
+
+def train(
+    home: CoordinatorHome,
+    name: str,
+    *,
+    fresh: bool = False,
+    seed: int = 0,
+    weights: Path | None = None,
+    quorum: int | None = None,
+    deadline: float | None = None,
+) -> Run:
+    """Queue a run, which continues from the current release unless `fresh` or given `weights`."""
+    usecase, usecase_hash = usecases.stored(home, name)
+    _require_idle(home, name)
+    task = make_task(usecase)
+    parent = None if fresh or weights else registry.current(home, name)
+    if parent:
+        state = Checkpoint.at_start(seed, task.model_of(parent, seed), parent.manifest.origin)
+        _provide_start(home, task, seed)
+    else:
+        state = Checkpoint.at_start(seed, *task.start(seed, weights))
+        state.save(home.start_file(name))
+    deadline = deadline or DEADLINE_SECONDS
+    # A sum over one plant would be that plant's update.
+    quorum = quorum or max(2, math.ceil(2 / 3 * len(members(home, name, usecase_hash))))
+
+    with home.database.transaction():
+        _require_idle(home, name)
+        if usecases.stored(home, name)[1] != usecase_hash:
+            raise UserError(f"'{name}' was changed just now. Try again.")
+        settings = (name, time.time(), usecase.training.rounds, quorum, deadline, parent and parent.name)
+        number = home.database.run(
+            """INSERT INTO runs (usecase, started, rounds, quorum, deadline, parent, progress, state)
+               VALUES (?, ?, ?, ?, ?, ?, ?, 'running')""",
+            *settings,
+            state.progress.model_dump_json(),
+        ).lastrowid
+        assert number
+        home.drop_checkpoints(name)
+        state.save(home.checkpoint_file(number))
+        run = Run(number, name, quorum, deadline, parent.name if parent else None)
+        home.audit.record(
+            "run started", run=number, usecase=name, seed=seed, quorum=quorum, parent=run.parent
+        )
+    return run
+
+
+def _require_idle(home: CoordinatorHome, name: str) -> None:
+    if any(run.usecase == name for run in active(home)):
+        raise UserError(
+            f"'{name}' is being trained already. See 'fedinspect server status', or cancel the run."
+        )
+
+
+def _provide_start(home: CoordinatorHome, task: Task, seed: int) -> None:
+    if not (file := home.start_file(task.usecase.id)).exists():
+        try:
+            Checkpoint.at_start(seed, *task.start(seed)).save(file)
+        except UserError as error:
+            log.warning("Plants will not be able to run 'client compare'. %s", error)
+
+
+def end(home: CoordinatorHome, run: int, state: str, note: str) -> bool:
+    """Return False if the run had ended already."""
+    with home.database.transaction():
+        changed = home.database.run(
+            """UPDATE runs SET state = ?, note = ?, ended = ?, waiting_for = '[]'
+               WHERE id = ? AND state = 'running'""",
+            state, note, time.time(), run,
+        ).rowcount  # fmt: skip
+        if changed:
+            home.audit.record("run ended", run=run, state=state, note=note)
+    return bool(changed)
+
+
+def cancel(home: CoordinatorHome, name: str) -> None:
+    if not any(
+        end(home, run.id, "cancelled", "The operator cancelled it.")
+        for run in active(home)
+        if run.usecase == name
+    ):
+        raise UserError(f"'{name}' is not being trained.")
+
+
+def resume(
+    home: CoordinatorHome, name: str, *, quorum: int | None = None, deadline: float | None = None
+) -> Run:
+    """Take up the use case's last run at its checkpoint, if it failed or was cancelled."""
+    with home.database.transaction():
+        last = home.database.row("SELECT * FROM runs WHERE usecase = ? ORDER BY id DESC LIMIT 1", name)
+        if (
+            not last
+            or last["state"] not in ("failed", "cancelled")
+            or not home.checkpoint_file(last["id"]).exists()
+        ):
+            raise UserError(f"'{name}' has no failed or cancelled run to resume.")
+        home.database.run(
+            """UPDATE runs SET state = 'running', note = '', ended = NULL, quorum = coalesce(?, quorum),
+               deadline = coalesce(?, deadline) WHERE id = ?""",
+            quorum, deadline, last["id"],
+        )  # fmt: skip
+        home.audit.record("run resumed", run=last["id"], usecase=name)
+        return next(run for run in active(home) if run.id == last["id"])

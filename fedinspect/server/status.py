@@ -1,0 +1,125 @@
+"""How the federation stands, for the command line, the pages and the metrics alike."""
+
+import json
+import time
+from typing import Any
+
+from fedinspect.federation.documents import CheckIn
+from fedinspect.federation.hours import Hours
+from fedinspect.federation.signing import fingerprint
+from fedinspect.home import LOW_DISK_BYTES
+from fedinspect.progress import log, progress_bar
+from fedinspect.server import registry, usecases
+from fedinspect.server.checkpoint import Progress
+from fedinspect.server.home import CoordinatorHome
+from fedinspect.server.presence import members
+
+RUNS_SHOWN = 20
+_STALLED_SECONDS = 10
+_NOT_RUNNING = "The coordinator is not running; runs go on when it starts."
+
+
+def status(home: CoordinatorHome) -> dict[str, Any]:
+    """Return the content of `server status --json`. Times are Unix seconds."""
+    database, running, free = home.database, home.is_running(), home.free_bytes()
+    hashes = {name: signed.hash for name, signed in usecases.offered(home).items()}
+    plants = [
+        _plant(home, row, hashes, running=running)
+        for row in database.rows("SELECT * FROM plants ORDER BY name, enrolled")
+    ]
+    current = {row["usecase"]: row["name"] for row in registry.releases(home) if row["state"] == "current"}
+    latest = database.rows("SELECT id FROM runs ORDER BY state = 'running' DESC, id DESC LIMIT ?", RUNS_SHOWN)
+    problems = []
+    if not running:
+        problems.append(_NOT_RUNNING)
+    if free < LOW_DISK_BYTES:
+        problems.append(f"The disk is nearly full ({free >> 20} MB free); runs wait until they can write.")
+    if waiting := [plant["name"] for plant in plants if plant["state"] == "unconfirmed"]:
+        problems.append(f"After the restore, confirm or revoke: {', '.join(waiting)}.")
+    return {
+        "running": running,
+        "url": database.setting("url"),
+        "pages": database.setting("pages_url"),
+        "problems": problems,
+        "plants": plants,
+        "invites": database.rows(
+            "SELECT plant, expires FROM invites WHERE used_by IS NULL AND expires > ? ORDER BY plant",
+            time.time(),
+        ),
+        "usecases": [
+            {
+                "id": name,
+                "hash": digest,
+                "release": current.get(name),
+                "plants": [m.name for m in members(home, name, digest)],
+            }
+            for name, digest in hashes.items()
+        ],
+        "runs": [run_status(home, row["id"]) for row in latest],
+    }
+
+
+def _plant(
+    home: CoordinatorHome, row: dict[str, Any], hashes: dict[str, str], *, running: bool
+) -> dict[str, Any]:
+    said = CheckIn.model_validate_json(row["check_in"]) if row["check_in"] else None
+    agreed = said.contributions if said else {}
+    recent = running and time.time() - (row["last_seen"] or 0) < (home.database.setting("patience") or 0)
+    return {
+        "name": row["name"],
+        "state": row["state"] if row["state"] != "enrolled" else "online" if recent else "offline",
+        "last_seen": row["last_seen"],
+        "fingerprint": fingerprint(row["key"]),
+        "software": said.software if said else None,
+        "contributes": [name for name, digest in agreed.items() if hashes.get(name) == digest],
+        "must_agree_again": [name for name, digest in agreed.items() if hashes.get(name, digest) != digest],
+    }
+
+
+def run_status(home: CoordinatorHome, run: int) -> dict[str, Any]:
+    (row,) = home.database.rows("SELECT * FROM runs WHERE id = ?", run)
+    progress = Progress.model_validate_json(row.pop("progress"))
+    expected_end = None
+    if row["state"] == "running" and progress.rounds:
+        agreed = members(home, row["usecase"], usecases.offered(home)[row["usecase"]].hash)
+        work = progress.seconds / progress.rounds * (row["rounds"] - progress.rounds)
+        expected_end = Hours.common(member.hours for member in agreed).finish(time.time(), work)
+    measured = progress.model_dump(
+        include={"seed", "scores", "losses", "seconds", "upload_bytes", "download_bytes"}
+    )
+    return (
+        row
+        | measured
+        | {
+            "round": progress.rounds,
+            "score": progress.metrics.score,
+            "waiting_for": json.loads(row["waiting_for"]),
+            "expected_end": expected_end,
+        }
+    )
+
+
+def summary(run: dict[str, Any]) -> str:
+    """Return a run's note, with whom it waits for."""
+    waiting = f" Waiting for {', '.join(run['waiting_for'])}." if run["waiting_for"] else ""
+    return f"{run['note']}{waiting}".strip()
+
+
+def wait_for_run(home: CoordinatorHome, run: int) -> dict[str, Any]:
+    """Show a run's progress until it ends, and return its status."""
+    now = run_status(home, run)
+    said, since = "", time.monotonic()
+    with progress_bar(f"Training {now['usecase']}", now["rounds"], "round", done=now["round"]) as bar:
+        while now["state"] == "running":
+            time.sleep(0.25)
+            before, now = now, run_status(home, run)
+            if now["score"] is not None:
+                bar.set_postfix_str(f"score {now['score']:.3f}", refresh=False)
+            bar.update(now["round"] - bar.n)
+            if now["seconds"] != before["seconds"]:
+                since = time.monotonic()
+            elif time.monotonic() - since > _STALLED_SECONDS:
+                news = summary(now) if home.is_running() else _NOT_RUNNING
+                if news and news != said:
+                    log.info("%s", said := news)
+    return now
