@@ -1,0 +1,43 @@
+"""What the commands do, for Python programs. A user's mistake raises `UserError`."""
+
+from fedinspect.errors import UserError
+from fedinspect.progress import show_progress
+from fedinspect.shared_models.inspection import (
+    Evaluation,
+    Inspection,
+    Inspector,
+    Verdict,
+    evaluate,
+    open_inspector,
+)
+from fedinspect.shared_models.predicting import Prediction, predict
+from fedinspect.shared_models.preparing import Checkup, check, init
+from fedinspect.shared_models.release import Release
+from fedinspect.shared_models.tasks import load_usecase, parse_usecase
+from fedinspect.simulation.demos import demo
+from fedinspect.simulation.experiment import simulate
+from fedinspect.simulation.results import Results
+from fedinspect.usecase import UseCase
+
+__all__ = [
+    "Checkup",
+    "Evaluation",
+    "Inspection",
+    "Inspector",
+    "Prediction",
+    "Release",
+    "Results",
+    "UseCase",
+    "UserError",
+    "Verdict",
+    "check",
+    "demo",
+    "evaluate",
+    "init",
+    "load_usecase",
+    "open_inspector",
+    "parse_usecase",
+    "predict",
+    "show_progress",
+    "simulate",
+]

@@ -1,0 +1,232 @@
+"""Plant IT's commands."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedinspect.cli.options import (
+    DEFAULT_HOME,
+    BackupFile,
+    ClassMap,
+    Data,
+    Home,
+    Json,
+    UseCaseId,
+    command_group,
+    renames,
+)
+from fedinspect.cli.output import say, say_json, say_table
+from fedinspect.errors import UserError
+from fedinspect.times import when
+
+if TYPE_CHECKING:
+    from fedinspect.client.home import PlantHome
+
+app = command_group("Take part as a plant.")
+
+Proxy = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="An HTTP proxy, or 'none'. Remembered. [default: HTTPS_PROXY]"),
+]
+Ca = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="The CA of a proxy that re-signs TLS. Remembered."),
+]
+
+
+def _open(root: Path, *, create: bool = False) -> "PlantHome":
+    from fedinspect.client.home import PlantHome
+
+    return PlantHome.open(root, create=create)
+
+
+@app.command()
+def join(
+    invite: Annotated[str, typer.Argument(envvar="FEDINSPECT_INVITE", help="From the operator.")],
+    proxy: Proxy = None,
+    ca: Ca = None,
+    home: Home = DEFAULT_HOME,
+) -> None:
+    """Enrol this plant, with a key that is made here and stays here."""
+    from fedinspect.client import membership
+    from fedinspect.federation.signing import fingerprint
+
+    joined = membership.join(_open(home, create=True), invite, proxy=proxy, ca=ca)
+    say(
+        f"Joined {joined.url} as '{joined.plant}'. The coordinator's signing key is "
+        f"{fingerprint(joined.signer)}."
+    )
+
+
+@app.command()
+def contribute(usecase: UseCaseId, data: Data, map: ClassMap = None, home: Home = DEFAULT_HOME) -> None:
+    """Check a folder against a use case, and agree to train on it."""
+    import yaml
+
+    from fedinspect.client import membership
+
+    agreed, dataset = membership.contribute(_open(home), usecase, data, renames(map))
+    say(yaml.safe_dump(agreed.document(), sort_keys=False, allow_unicode=True))
+    say(
+        f"Agreed to train this on the {len(dataset.images)} labelled images in {dataset.source}, while "
+        "'client run' runs."
+    )
+
+
+@app.command()
+def withdraw(usecase: UseCaseId, home: Home = DEFAULT_HOME) -> None:
+    """Stop contributing to a use case. Releases that the plant has stay."""
+    from fedinspect.client import membership
+
+    membership.withdraw(_open(home), usecase)
+    say(f"Withdrew from '{usecase}'.")
+
+
+@app.command()
+def run(
+    hours: Annotated[
+        str | None,
+        typer.Option(help="When to train, such as 'Mon-Fri 18:00-06:00, Sat-Sun', or 'always'. Remembered."),
+    ] = None,
+    cpus: Annotated[
+        int | None, typer.Option(min=0, help="The most cores to use; 0 for all. Remembered.")
+    ] = None,
+    proxy: Proxy = None,
+    ca: Ca = None,
+    home: Home = DEFAULT_HOME,
+) -> None:
+    """Run the agent until it is stopped."""
+    from fedinspect.cli.process import run_service
+    from fedinspect.client.agent import Agent
+    from fedinspect.client.membership import authorities_in
+    from fedinspect.federation.hours import Hours
+    from fedinspect.threads import limit_cores
+
+    Hours.parse(hours, time.time())
+    state = _open(home)
+    given = {
+        "hours": hours,
+        "cpus": cpus,
+        "proxy": proxy,
+        "extra_authorities": authorities_in(ca) if ca else None,
+    }
+    with state.occupied(), state.database.transaction():
+        state.database.set(**{name: value for name, value in given.items() if value is not None})
+        agent = Agent(state)  # a setting that it refuses is not kept
+    if limit := state.database.setting("cpus"):
+        limit_cores(limit)
+    run_service(agent.run, agent.stop)
+
+
+@app.command()
+def status(
+    sent: Annotated[
+        int,
+        typer.Option(min=0, max=2**31, help="Also list this many of the last messages that left the plant."),
+    ] = 0,
+    json: Json = False,
+    home: Home = DEFAULT_HOME,
+) -> None:
+    """Show what this plant contributes, has sent and has received."""
+    from fedinspect.client.status import status
+
+    state = _open(home)
+    now, messages = status(state), state.sent(sent)[::-1]
+    if json:
+        say_json(now | {"sent": messages})
+        return
+    say(
+        f"Plant {now['plant']} (key {now['fingerprint']}), hours: {now['hours']}, cores: "
+        f"{now['cpus'] or 'all'}"
+    )
+    say(
+        "\n".join(
+            [f"Last contact with {now['coordinator']}: {when(now['last_contact'])}", *now["problems"], ""]
+        )
+    )
+    rows = (
+        (u["id"], u["state"], f"{u['sent_bytes'] / 1e6:.1f} MB", u["data"], u["release"])
+        for u in now["usecases"]
+    )
+    say_table(("use case", "state", "sent", "data", "release"), rows)
+    if messages:
+        say()
+        say_table(
+            ("time", "use case", "bytes", "content"),
+            ((when(m["time"]), m["usecase"], m["bytes"], m["what"]) for m in messages),
+        )
+
+
+@app.command()
+def doctor(json: Json = False, home: Home = DEFAULT_HOME) -> None:
+    """Check proxy, DNS, TCP, TLS, version, clock, enrolment, data and disk."""
+    from fedinspect.client.doctor import examine
+
+    findings = []
+    for finding in examine(_open(home)):
+        findings.append(finding)
+        if not json:
+            say(f"{'ok' if finding.ok else 'FAULT':5}  {finding.check:9}  {finding.detail}")
+    if json:
+        say_json([asdict(finding) for finding in findings])
+    if faults := [finding.check for finding in findings if not finding.ok]:
+        raise UserError(f"Faults found: {', '.join(faults)}.")
+
+
+@app.command()
+def compare(
+    usecase: Annotated[
+        str | None, typer.Argument(metavar="[USECASE_ID]", help="Needed if there are several.")
+    ] = None,
+    json: Json = False,
+    home: Home = DEFAULT_HOME,
+) -> None:
+    """Does joining help us? Trains a model alone, and compares on held-out images."""
+    from fedinspect.simulation import benefit
+    from fedinspect.threads import limit_cores
+
+    state = _open(home)
+    names = [usecase] if usecase else list(state.agreements())
+    if len(names) != 1:
+        raise UserError(
+            f"Name one use case that this plant contributes to: {', '.join(names) or 'none yet'}."
+        )
+    if limit := state.database.setting("cpus"):
+        limit_cores(limit)
+    found = benefit.compare(state, names[0])
+    if json:
+        say_json(asdict(found))
+        return
+    if found.gain:
+        rows = {**found.scores, "shared less alone": found.gain}
+        say_table(
+            ("model", found.metric, "95% interval"),
+            ((name.replace("_", "-"), e.value, f"{e.low:.3f} to {e.high:.3f}") for name, e in rows.items()),
+        )
+        say(
+            f"\nOn {found.held_out_images} held-out images. What only other plants have seen does not show "
+            "here."
+        )
+    say(found.answer)
+
+
+@app.command()
+def backup(file: BackupFile, home: Home = DEFAULT_HOME) -> None:
+    """Save the plant's key, agreements and releases, also while the agent runs."""
+    _open(home).backup(file)
+    say(f"Wrote {file}. It holds the plant's private key, and no images.")
+
+
+@app.command()
+def restore(file: BackupFile, home: Home = DEFAULT_HOME) -> None:
+    """Bring a backup up in a new home."""
+    from fedinspect.client.home import PlantHome
+
+    state = PlantHome.restore(file, home)
+    say(
+        f"Restored plant '{state.name}'. Stop the old agent, check with 'client doctor', then start "
+        "'client run'."
+    )

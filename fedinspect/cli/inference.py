@@ -1,0 +1,63 @@
+"""`predict` and `evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedinspect.cli.options import ClassMap, Data, Json, ReleaseFolder, renames
+from fedinspect.cli.output import cell, say, say_json, say_table
+from fedinspect.errors import UserError
+
+
+def predict(
+    release: ReleaseFolder,
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Images, folders and videos.")],
+    json: Json = False,
+    min_confidence: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="List detections from this confidence. The verdict does not change."),
+    ] = None,
+    beside: Annotated[
+        list[Path] | None, typer.Option(help="Another release to run side by side. Repeatable.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for copies with the findings drawn in.")] = None,
+) -> None:
+    """Give a verdict for each image and video frame."""
+    from fedinspect.shared_models import predicting
+
+    errors = 0
+    for found in predicting.predict(
+        [release, *(beside or ())], inputs, min_confidence=min_confidence, out=out
+    ):
+        answer = found.inspection
+        errors += answer.verdict == "error"
+        if json:
+            say_json(found.fields())
+        else:
+            place = str(found.input) + ("" if found.frame is None else f" frame {found.frame}")
+            columns = [
+                f"{answer.verdict:6}",
+                f"{cell(answer.score):5}",
+                place,
+                found.release * bool(beside),
+                answer.reason,
+            ]
+            say("  ".join(filter(None, columns)))
+    if errors:
+        raise UserError(f"{errors} of the inputs could not be judged; their verdict is 'error'.")
+
+
+def evaluate(release: ReleaseFolder, data: Data, json: Json = False, map: ClassMap = None) -> None:
+    """Score a release on labelled images, with COCO's AP and AR."""
+    from fedinspect.shared_models import inspection
+
+    evaluation = inspection.evaluate(release, data, renames(map))
+    if json:
+        say_json(evaluation.metrics | {"by_class": evaluation.by_class})
+        return
+    say_table(("metric", "value"), evaluation.metrics.items())
+    if by_class := evaluation.by_class:
+        say()
+        rows = ([name, *values.values()] for name, values in by_class.items())
+        say_table(("class", *next(iter(by_class.values()))), rows)

@@ -1,0 +1,79 @@
+"""`simulate` and `demo`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedinspect.cli.options import ClassMap, Seed, UseCaseFile, Weights, renames
+from fedinspect.cli.output import say, say_table
+
+if TYPE_CHECKING:
+    from fedinspect.simulation.results import Results
+
+
+def simulate(
+    usecase: UseCaseFile,
+    data: Annotated[list[Path], typer.Argument(help="One folder a plant, or one folder to split.")],
+    plants: Annotated[
+        int | None, typer.Option(min=1, help="Split the one folder over this many plants.")
+    ] = None,
+    split: Annotated[str | None, typer.Option(help="iid, dirichlet:A, classes:K or quantity:A.")] = None,
+    test: Annotated[
+        Path | None, typer.Option(help="Labelled images to score on, which no plant trains on.")
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Also train each plant alone, and all pooled.")
+    ] = False,
+    seed: Seed = 0,
+    weights: Weights = None,
+    map: ClassMap = None,
+    out: Annotated[Path | None, typer.Option(help="The output folder. [default: a new one in runs/]")] = None,
+) -> None:
+    """Train a federation on this machine. Run it again to resume."""
+    from fedinspect.shared_models.tasks import load_usecase
+    from fedinspect.simulation import experiment
+
+    results = experiment.simulate(
+        load_usecase(usecase),
+        data,
+        plants=plants,
+        split=split,
+        test=test,
+        compare=compare,
+        seed=seed,
+        weights=weights,
+        renames=renames(map),
+        out=out,
+    )
+    _say_results(results)
+
+
+def demo(
+    task: Annotated[str, typer.Argument(help="The kind of model.")] = "detection",
+    out: Annotated[Path, typer.Option(help="The output folder.")] = Path("runs/demo"),
+    live: Annotated[
+        bool, typer.Option("--live", help="Run a coordinator and agents as real processes.")
+    ] = False,
+) -> None:
+    """Train on generated images: no data and no download needed."""
+    from fedinspect.simulation import demos, live_demo
+
+    if live:
+        with suppress(KeyboardInterrupt):
+            live_demo.live_demo(task, out, say)
+        return
+    _say_results(demos.demo(task, out))
+    say("All images of this demo are generated.")
+
+
+def _say_results(results: "Results") -> None:
+    rows = [("federated", results.federated)]
+    if results.alone:
+        rows += [
+            ("pooled", results.pooled),
+            *((f"{name} alone", score) for name, score in results.alone.items()),
+        ]
+    say_table(("model", f"{results.metric} on {results.scored_on} images"), rows)
+    say(f"\nRelease: {results.folder / 'release'}\nReport:  {results.folder / 'report.html'}")

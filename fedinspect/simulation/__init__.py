@@ -1,0 +1,1 @@
+"""Non-IID splits, runs on one machine, comparisons, the report."""

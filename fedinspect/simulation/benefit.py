@@ -1,0 +1,127 @@
+"""`client compare`: does joining help this plant? Everything here stays at the plant."""
+
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedinspect.client.connection import Connection
+from fedinspect.client.home import PlantHome
+from fedinspect.client.releases import current_release
+from fedinspect.datasets.labelled import Dataset
+from fedinspect.errors import UserError
+from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.shared_models.release import MAX_PART_BYTES
+from fedinspect.shared_models.task import Local, SharedModel, Task
+from fedinspect.shared_models.tasks import make_task, read_sound_data
+from fedinspect.simulation.local_run import CHECKPOINT, train_locally
+
+FEWEST_IMAGES = 20
+"""Held-out images with a label on them."""
+RESAMPLES = 400
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With a 95% bootstrap interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, scores: NDArray[np.float64]) -> "Estimate":
+        """The first score is on the images as they are, the others on resamples."""
+        low, high = np.nanpercentile(scores[1:], (2.5, 97.5))
+        return cls(round(float(scores[0]), 4), round(float(low), 4), round(float(high), 4))
+
+
+@dataclass(frozen=True)
+class Benefit:
+    answer: str
+    metric: str
+    held_out_images: int
+    scores: dict[str, Estimate]
+    """Of `alone`, `shared` and `fine_tuned`; empty if there are too few labels."""
+    gain: Estimate | None = None
+    """Shared less alone, on the same resamples."""
+
+
+def compare(home: PlantHome, name: str) -> Benefit:
+    """Score a model trained alone, the shared one, and that fine-tuned here, on held-out images."""
+    agreement, release = home.agreement(name), current_release(home, name)
+    if not release:
+        raise UserError(f"This plant has no release of '{name}' yet. The agent fetches it after a run.")
+    usecase = agreement.usecase
+    task, dataset = make_task(usecase), read_sound_data(usecase, agreement.data, agreement.renames)
+    validation = dataset.held_out(usecase.training.validation_share)[1]
+    if (labelled := sum(bool(len(image.classes)) for image in validation.images)) < FEWEST_IMAGES:
+        needed = round(FEWEST_IMAGES / usecase.training.validation_share)
+        answer = (
+            f"There are too few labels to tell: {labelled} held-out images show a class, and "
+            f"{FEWEST_IMAGES} are needed (about {needed} in all)."
+        )
+        return Benefit(answer, task.metric, len(validation.images), {})
+
+    shared = task.model_of(release)
+    with tempfile.TemporaryDirectory(dir=home.folder) as scratch:
+        alone, tuned = Path(scratch, "alone"), Path(scratch, "tuned")
+        alone.mkdir()
+        with closing(Connection.of(home)) as connection:
+            connection.greet()
+            (alone / CHECKPOINT).write_bytes(
+                connection.request(f"/v1/usecases/{name}/start", most_bytes=MAX_PART_BYTES)
+            )
+        Checkpoint.at_start(0, shared, release.manifest.origin).save(tuned / CHECKPOINT)
+        as_agreed = usecase.with_training(quantise=False, target=None)
+        gently = as_agreed.with_training(
+            rounds=5,
+            passes=min(5, usecase.training.passes or 5),
+            learning_rate=usecase.training.learning_rate / 10,
+        )
+        own = {home.name: dataset}
+        models = {
+            "alone": train_locally(make_task(as_agreed), own, folder=alone, title="Training alone").model,
+            "shared": shared,
+            "fine_tuned": train_locally(make_task(gently), own, folder=tuned, title="Fine-tuning").model,
+        }
+
+    count = len(validation.images)
+    draws = np.vstack(
+        [np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)]
+    )
+    scores = {title: _resampled_scores(task, model, validation, draws) for title, model in models.items()}
+    gain = Estimate.of(scores["shared"] - scores["alone"])
+    answer = (
+        "Joining helps: on this plant's own images, the shared model beats one trained alone."
+        if gain.low > 0
+        else "On this plant's own images, a model trained alone beats the shared one."
+        if gain.high < 0
+        else "On this plant's own images, the shared model and one trained alone cannot be told apart."
+    )
+    return Benefit(
+        answer, task.metric, count, {title: Estimate.of(own) for title, own in scores.items()}, gain
+    )
+
+
+def _resampled_scores(
+    task: Task, model: SharedModel, validation: Dataset, draws: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """A score is made of sums, so each image is scored once and a resample only weights it."""
+    step = task.plan()[-1]
+    phase, nothing = task.phases[step.phase], validation.with_images([])
+    each = [
+        phase.contribute(step, model, Local(nothing, validation.with_images([image]), ())).statistics
+        for image in validation.images
+    ]
+    stacked = {key: np.stack([statistics[key] for statistics in each]) for key in each[0]}
+    outcomes = (
+        phase.absorb(
+            step, model.facts, {key: np.tensordot(draw, arrays, 1) for key, arrays in stacked.items()}
+        )
+        for draw in draws
+    )
+    return np.array([outcome.metrics.score if outcome.metrics else None for outcome in outcomes], float)
