@@ -1,0 +1,52 @@
+"""Memory and disk of a coordinator with 50 agents as real processes, at the default detector's size."""
+
+import argparse
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.report import report
+from fedinspect.server import runs
+from tests.rig.federation import Federation, stand_in
+
+DETECTOR_WEIGHTS = 4_650_000
+
+
+def disk_megabytes(folder: Path) -> float:
+    total = 0
+    for file in folder.rglob("[!.]*"):
+        with suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return round(total / 1e6, 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plants", type=int, default=50)
+    parser.add_argument("--rounds", type=int, default=20)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Federation(folder, patience=30) as federation:
+        names = [f"plant-{number}" for number in range(options.plants)]
+        federation.set_up(stand_in(rounds=options.rounds, size=DETECTOR_WEIGHTS), names)
+        processes = [psutil.Process(federation.processes["coordinator"].pid), federation.superlink()]
+        run, memory, disk = federation.train(), {}, {}
+        while runs.is_active(federation.home, run):
+            done = federation.run(run)["round"]
+            memory[done] = max(memory.get(done, 0), sum(one.memory_info().rss for one in processes) >> 20)
+            disk.setdefault(done, disk_megabytes(federation.home.folder))
+            time.sleep(0.05)
+        ended = federation.run(run)
+        report(
+            state=ended["state"],
+            fewest_plants_in_a_round=min(len(entry["plants"]) for entry in federation.rounds(run)),
+            seconds_a_round=round(ended["seconds"] / options.rounds, 1),
+            coordinator_and_superlink_peak_megabytes=list(memory.values()),
+            disk_megabytes=list(disk.values()),
+        )
+
+
+if __name__ == "__main__":
+    main()

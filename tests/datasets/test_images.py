@@ -1,0 +1,53 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from fedinspect.datasets.folder import read_dataset
+from fedinspect.datasets.image_cache import ImageCache
+from fedinspect.datasets.images import BrokenImageError, Picture, decode, encode, fit, is_blank
+
+RAMP = np.tile(np.arange(256, dtype=np.uint16), (8, 1))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("factor", [4, 16, 257])
+def test_deep_grey_image_reads_like_its_8_bit_copy(suffix, factor):
+    pixels = decode(cv2.imencode(suffix, RAMP * factor)[1].tobytes()).pixels
+    np.testing.assert_array_equal(pixels, np.dstack([RAMP] * 3))
+
+
+def test_large_jpeg_is_decoded_small_but_keeps_its_size():
+    picture = decode(encode(np.zeros((1200, 1600, 3), np.uint8)), enough=(320, 320))
+    assert (picture.size, picture.pixels.shape) == ((1600, 1200), (300, 400, 3))
+
+
+def test_one_pixel_scratch_survives_shrinking():
+    for column in range(500, 508):
+        pixels = np.zeros((1000, 1000, 3), np.uint8)
+        pixels[:, column] = 255
+        assert fit(Picture(pixels, (1000, 1000)), (160, 160)).max() > 10
+
+
+def test_image_past_the_limit_is_refused_from_its_header():
+    content = io.BytesIO()
+    Image.new("1", (9000, 9000)).save(content, "PNG")
+    with pytest.raises(BrokenImageError, match="80 megapixels"):
+        decode(content.getvalue())
+
+
+def test_frame_with_one_small_mark_is_not_blank():
+    pixels = np.full((200, 200, 3), 90, np.uint8)
+    assert is_blank(pixels)
+    pixels[101, 101] = 200
+    assert not is_blank(pixels)
+
+
+def test_data_larger_than_the_cache_is_served_within_its_budget(cabins):
+    images = read_dataset(cabins / "test").images
+    small = ImageCache(budget_bytes=3 * 64 * 64 * 3)
+    for _ in range(2):
+        np.testing.assert_array_equal(small.fitted(images, (64, 64)), ImageCache().fitted(images, (64, 64)))
+    assert len(small._kept) == 3

@@ -1,0 +1,1 @@
+"""Real processes and networks for tests and benchmarks."""
