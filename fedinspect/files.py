@@ -70,3 +70,8 @@ def require_outside(path: Path, data: Iterable[Path]) -> None:
         raise UserError(
             f"{path} is inside the data, which is never written to. Choose another place with --out."
         )
+
+
+def data_folders(data: Iterable[Path]) -> list[Path]:
+    """Where one label file stands for the data, its folder is the data folder."""
+    return [source.parent if source.is_file() else source for source in data]

@@ -56,6 +56,8 @@ def test_faulty_use_case_is_refused_with_the_cause(tmp_path, text, message):
         (["MirrorRight"], (False, False)),
         (["Spiegel links"], (False, False)),
         (["door-LH"], (False, False)),
+        (["DoorLHS"], (False, False)),
+        (["clip (R)"], (False, False)),
     ],
 )
 def test_images_with_sided_classes_are_never_mirrored(classes, flips):

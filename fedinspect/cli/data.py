@@ -35,12 +35,12 @@ def check(
     map: ClassMap = None,
 ) -> None:
     """Count a plant's data, list its problems and draw a label preview."""
-    from fedinspect.files import is_inside, require_outside, write_file
+    from fedinspect.files import data_folders, is_inside, require_outside, write_file
     from fedinspect.shared_models import preparing
     from fedinspect.shared_models.tasks import load_usecase
 
     if out:
-        require_outside(out, [data])
+        require_outside(out, data_folders([data]))
     checkup = preparing.check(load_usecase(usecase), data, renames(map))
     dataset, training, validation = checkup.dataset, checkup.training, checkup.validation
     if dataset.images:
@@ -54,7 +54,7 @@ def check(
         counts = zip(dataset.classes, training.class_counts(), validation.class_counts(), strict=True)
         say_table(("class", "training boxes", "held-out boxes"), counts)
         say("\n" + "\n".join(checkup.treatment))
-        folder = Path(tempfile.mkdtemp()) if not out and is_inside(Path(), [data]) else Path()
+        folder = Path(tempfile.mkdtemp()) if not out and is_inside(Path(), data_folders([data])) else Path()
         out = out or folder / "label-preview.jpg"
         write_file(out, checkup.preview())
         say(f"Label preview: {out}")

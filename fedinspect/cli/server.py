@@ -61,10 +61,11 @@ def start(
         int | None, typer.Option(min=0, max=65535, help="[default: the port after --port]")
     ] = None,
     cert: Annotated[
-        Path | None, _file("Your own TLS certificate chain, in place of the built-in CA.")
+        Path | None, _file("Your own TLS certificate chain, not the built-in CA's. Remembered.")
     ] = None,
     key: Annotated[Path | None, _file("Its private key.")] = None,
     ca: Annotated[Path | None, _file("The company CA that issued it, for invites to pin.")] = None,
+    built_in_ca: Annotated[bool, typer.Option("--built-in-ca", help="Forget an earlier --cert.")] = False,
     patience: Annotated[
         float, typer.Option(min=1, max=3600, help="Seconds of silence after which a plant is away.")
     ] = 30,
@@ -78,7 +79,13 @@ def start(
     if (key or ca) and not cert:
         raise UserError("--key and --ca go with --cert.")
     listening = Listening(
-        host, port, pages_host, pages_port, OwnCertificate(cert, key, ca) if cert else None, patience
+        host,
+        port,
+        pages_host,
+        pages_port,
+        OwnCertificate(cert, key, ca) if cert else None,
+        built_in_ca,
+        patience,
     )
     coordinator = Coordinator(_open(home, create=True), listening)
     run_service(lambda: coordinator.serve(say), coordinator.stop)
@@ -141,7 +148,7 @@ def train(
 ) -> None:
     """Start a run. The running coordinator sees it through."""
     from fedinspect.server import runs, usecases
-    from fedinspect.server.status import wait_for_run
+    from fedinspect.server.status import run_status, wait_for_run
     from fedinspect.shared_models.tasks import load_usecase
 
     state, name = _open(home), _id_of(usecase)
@@ -151,16 +158,15 @@ def train(
         )
     if resume and (fresh or weights or seed):
         raise UserError("--resume keeps the run's start and seed; it takes only --quorum and --deadline.")
-    if resume:
+    if resume or (runs.has_failed(state, name) and not (fresh or weights or seed)):
         run = runs.resume(state, name, quorum=quorum, deadline=deadline)
     else:
         run = runs.train(
             state, name, fresh=fresh, seed=seed, weights=weights, quorum=quorum, deadline=deadline
         )
-    say(
-        f"Run {run.id} of '{name}' starts from {run.parent or 'an untrained model'}, with a quorum of "
-        f"{run.quorum}."
-    )
+    done = run_status(state, run.id)["round"]
+    start = f"goes on after round {done}" if done else f"starts from {run.parent or 'an untrained model'}"
+    say(f"Run {run.id} of '{name}' {start}, with a quorum of {run.quorum}.")
     if not state.is_running():
         say("It begins when the coordinator is started.")
     if wait:

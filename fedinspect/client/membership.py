@@ -1,5 +1,6 @@
 """Joining a federation, and saying what to contribute."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -33,6 +34,10 @@ def join(home: PlantHome, invite_text: str, *, proxy: str | None = None, ca: Pat
     invite, database = Invite.from_text(invite_text), home.database
     if database.setting("signer") not in (None, invite.signer):
         raise UserError(f"{home.folder} belongs to another federation. Use another --home for this one.")
+    if (name := database.setting("plant")) not in (None, invite.plant):
+        raise UserError(
+            f"{home.folder} belongs to the plant '{name}'. Use another --home for '{invite.plant}'."
+        )
     route = Route(
         invite.url, invite.authority, proxy or database.setting("proxy"),
         authorities_in(ca) if ca else database.setting("extra_authorities"),
@@ -40,7 +45,7 @@ def join(home: PlantHome, invite_text: str, *, proxy: str | None = None, ca: Pat
     if database.setting("token") == invite.token:
         raise UserError(f"This plant has joined with this invite already, as '{home.name}'.")
     # The key is kept before it is sent: if the answer is lost, the same key may try again.
-    new_key = home.key_file.with_name("new.pem")
+    new_key = home.key_file.with_name(f"for-{hashlib.sha256(invite.token.encode()).hexdigest()[:16]}.pem")
     key = PlantKey(new_key) if new_key.exists() else PlantKey.create(new_key)
     with home.occupied(), closing(Connection(route, key)) as connection:
         try:

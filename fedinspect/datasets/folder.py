@@ -21,7 +21,7 @@ from fedinspect.datasets.images import (
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.datasets.labels.class_names import IGNORED, ClassMatcher, unknown_class
 from fedinspect.datasets.labels.json_formats import read_json
-from fedinspect.datasets.labels.placement import ImageFinder, place
+from fedinspect.datasets.labels.placement import ImageFinder, place, twin_folders
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 from fedinspect.datasets.labels.xml_formats import read_xml
 from fedinspect.datasets.labels.yolo import YoloReader, is_name_list
@@ -67,14 +67,13 @@ class _FolderReader:
         self._unknown: dict[str, dict[Path, None]] = defaultdict(dict)
 
     def read(self) -> Dataset:
-        files = list(files_under(self._root))
+        files, label_files = self._files()
         paths = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
         self._notes += [
             f"{file}: this kind of picture is not read; save it as JPEG or PNG."
             for file in files
             if file.suffix.lower() in OTHER_PICTURES
         ]
-        label_files = files if self._source.is_dir() else [self._source]
         labels = self._labels_by_image(label_files, ImageFinder(paths))
 
         images, broken = [], set()
@@ -97,6 +96,18 @@ class _FolderReader:
             problems=list(dict.fromkeys(self._problems)),
             notes=list(dict.fromkeys(self._notes)),
         )
+
+    def _files(self) -> tuple[list[Path], list[Path]]:
+        """Return the files among which the images are, and those among which the labels are."""
+        files = list(files_under(self._root))
+        if self._source.is_dir():
+            twins = {
+                twin.resolve(): twin for twin in twin_folders(self._root, of_labels=True) if twin.is_dir()
+            }
+            return files, [*files, *(file for twin in twins.values() for file in files_under(twin))]
+        if not any(file.suffix.lower() in IMAGE_SUFFIXES for file in files):  # as in COCO's annotations/
+            files = list(files_under(self._root.parent if self._root.name else self._root / ".."))
+        return files, [self._source]
 
     def _labels_by_image(self, files: list[Path], finder: ImageFinder) -> dict[Path, list[ImageLabels]]:
         yolo = YoloReader(self._root)
@@ -132,6 +143,11 @@ class _FolderReader:
     def _labelled(self, path: Path, scan: _Scan, entries: list[ImageLabels]) -> list[LabelledImage]:
         """Return the image with its boxes, or nothing if it had boxes and none is usable."""
         entry, boxes = self._fullest(path, scan, entries)
+        if not entry.shapes and (tags := [tag for tag in entry.tags if not self._matcher.means_good(tag)]):
+            self._notes.append(
+                f"{entry.file}: {path.name} is tagged '{tags[0]}' but has no box, so it is unlabelled."
+            )
+            return []
         indices = [self._matcher.index(shape.name) for shape in entry.shapes]
         for shape, index in zip(entry.shapes, indices, strict=True):
             if index is None:

@@ -21,7 +21,9 @@ Size = tuple[int, int]
 """Width and height."""
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
-OTHER_PICTURES = frozenset({".avif", ".gif", ".heic", ".heif"})
+OTHER_PICTURES = frozenset(
+    {".avif", ".dcm", ".dng", ".gif", ".heic", ".heif", ".jp2", ".pgm", ".pnm", ".ppm", ".raw"}
+)
 """Not read, but never passed over in silence."""
 MAX_PIXELS = 80_000_000
 PADDING = 114
@@ -60,6 +62,7 @@ def decode(content: bytes, *, enough: Size | None = None) -> Picture:
         with open_header(io.BytesIO(content), formats=_FORMATS) as header:
             width, height = header.size
             is_jpeg = header.format in ("JPEG", "MPO")
+            has_pages = header.format == "TIFF" and getattr(header, "is_animated", False)
             # Asking a PNG for EXIF that it does not announce would decode it a second time.
             has_exif = "exif" in header.info
             orientation = header.getexif().get(_EXIF_ORIENTATION, 1) if has_exif else 1
@@ -70,6 +73,8 @@ def decode(content: bytes, *, enough: Size | None = None) -> Picture:
     if width * height > MAX_PIXELS:
         raise BrokenImageError(too_large)
 
+    if has_pages:
+        raise BrokenImageError("the TIFF has several pages; save each as a file")
     upright = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
     reduction = 0
     if is_jpeg and enough:
@@ -84,15 +89,13 @@ def decode(content: bytes, *, enough: Size | None = None) -> Picture:
 
 
 def _to_8_bits(pixels: NDArray[np.generic]) -> Pixels:
-    """Cameras store 10 to 14 bits in 16-bit files, so scale by the depth that is in use."""
+    """Many cameras store 12 bits in 16-bit files. Finer guesses would make brightness jump with a glint."""
     if pixels.dtype == np.uint8:
         return cast(Pixels, pixels)
     if pixels.dtype != np.uint16:
         raise BrokenImageError(f"{pixels.dtype} pixels are not supported; save 8 or 16 bits")
     deep = cast(NDArray[np.uint16], pixels)
-    brightest = int(deep.max())
-    depth = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 1 << bits)
-    return (deep >> (depth - 8)).astype(np.uint8)
+    return (deep >> (4 if deep.max() < 1 << 12 else 8)).astype(np.uint8)
 
 
 def read_picture(path: Path, *, enough: Size | None = None) -> Picture:
@@ -136,11 +139,13 @@ def pad(pixels: Pixels, canvas: Size) -> Pixels:
 
 def is_blank(pixels: Pixels) -> bool:
     """Tell whether a frame shows nothing, as with a covered lens or a failed light."""
-    _, spread = cv2.meanStdDev(pixels[::4, ::4])
-    if spread.max() >= 1:
+    mean, spread = cv2.meanStdDev(pixels[::7, ::7])
+    if (mean.max() < 24 or mean.min() > 232) and min(pixels.shape[:2]) >= 8:
+        # Averaging takes out sensor noise and hot pixels.
+        pixels = cast(Pixels, cv2.resize(pixels, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA))
+    elif spread.max() >= 1:
         return False
-    flat = pixels.reshape(-1, 3)
-    return bool((flat.max(axis=0) - flat.min(axis=0)).max() <= 8)
+    return all(int(channel.max()) - int(channel.min()) <= 8 for channel in cv2.split(pixels))
 
 
 def encode(pixels: Pixels, suffix: str = ".jpg") -> bytes:

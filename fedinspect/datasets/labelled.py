@@ -25,7 +25,7 @@ class LabelledImage:
     boxes: NDArray[np.float64]
     """x1, y1, x2, y2 as shares of the upright image."""
     crowd: NDArray[np.bool_]
-    """COCO's regions of many objects: not trained on, and no detection in them counts."""
+    """COCO's regions of many objects: trained on like any box, but left out of scores."""
 
     @property
     def pixel_boxes(self) -> NDArray[np.float64]:
@@ -83,12 +83,17 @@ class Dataset:
         )
 
     def class_counts(self) -> NDArray[np.int64]:
-        found = [image.classes[~image.crowd] for image in self.images]
+        found = [image.classes for image in self.images]
         return np.bincount(np.concatenate([*found, np.empty(0, int)]), minlength=len(self.classes))
 
     def digest(self) -> str:
         """Return a hash that changes with any pixel or label."""
         digest = hashlib.sha256()
         for image in self.images:
-            digest.update(image.fingerprint.encode() + image.classes.tobytes() + image.boxes.tobytes())
+            digest.update(
+                image.fingerprint.encode()
+                + image.classes.tobytes()
+                + image.crowd.tobytes()
+                + image.boxes.tobytes()
+            )
         return digest.hexdigest()

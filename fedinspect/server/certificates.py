@@ -1,11 +1,13 @@
 """The gateway's TLS certificate: from the coordinator's own CA, or the operator's."""
 
 import ipaddress
+import json
 import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -74,6 +76,7 @@ class Authority:
             certificate = _builder("fedinspect CA", key, AUTHORITY_LIFE, signs=True).sign(
                 key, hashes.SHA256()
             )
+            write_file(folder / "authority.crt", certificate.public_bytes(Encoding.PEM), private=True)
             write_file(file, private_pem(key) + certificate.public_bytes(Encoding.PEM), private=True)
         self._key = read_key(file, ec.EllipticCurvePrivateKey)  # type: ignore[type-abstract]
         self.certificate = x509.load_pem_x509_certificate(file.read_bytes()).public_bytes(Encoding.DER)
@@ -112,6 +115,15 @@ class OwnCertificate:
     key: Path | None = None
     authority: Path | None = None
     """The company CA that issued it, for invites to pin. A public CA needs none."""
+
+    def to_text(self) -> str:
+        return json.dumps(
+            [file and str(file.absolute()) for file in (self.certificate, self.key, self.authority)]
+        )
+
+    @classmethod
+    def from_text(cls, text: str | None) -> Self | None:
+        return cls(*(file and Path(file) for file in json.loads(text))) if text else None
 
     def pinned(self) -> bytes | None:
         try:

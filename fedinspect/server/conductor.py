@@ -76,7 +76,7 @@ class Conductor:
         """Return False if the operator rolled back meanwhile, so that the gate must judge again."""
         home, run, progress = self.home, self.run, loop.state.progress
         current = registry.current(home, run.usecase)
-        held_because = objection(loop, oversight.grid, current) if current else None
+        held_because = objection(loop, oversight, current) if current else None
         show(home, run.id, "Writing the release.")
         version = registry.next_version(home, run.usecase)
         history = History(
@@ -85,6 +85,7 @@ class Conductor:
         manifest, parts = assemble_release(loop.task, loop.state.model, history)
         release = registry.write_candidate(home, manifest, parts, signed=not held_because)
         note = f"{release.name} is held: {held_because}." if held_because else f"Released {release.name}."
+        note = f"{note} {progress.metrics.caveat}".strip()
         with home.database.transaction():
             if registry.current(home, run.usecase) != current:
                 return False

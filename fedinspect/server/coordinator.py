@@ -40,6 +40,8 @@ class Listening:
     pages_host: str = "127.0.0.1"
     pages_port: int | None = None
     certificate: OwnCertificate | None = None
+    """By default the last one used."""
+    built_in_ca: bool = False
     patience: float = 30
 
 
@@ -123,12 +125,18 @@ class Coordinator:
 
         # Plants that joined under an earlier name go on using it.
         hosts = list(dict.fromkeys([*(database.setting("hosts") or "").split(), host]))
-        tls = ServerTls(self._home.folder / "keys", hosts, asked.certificate)
+        own = (
+            None
+            if asked.built_in_ca
+            else asked.certificate or OwnCertificate.from_text(database.setting("certificate"))
+        )
+        tls = ServerTls(self._home.folder / "keys", hosts, own)
         url, authority = _url("https", host, gateway), to_text(tls.pinned) if tls.pinned else None
         enrolled = database.row("SELECT 1 FROM plants WHERE state != 'revoked'")
         if enrolled and authority != database.setting("authority"):
             log.warning(
-                "The certificate has another issuer than before. Enrolled plants need 'client run --ca FILE'."
+                "The certificate has another issuer than before. Enrolled plants need 'client run --ca "
+                "FILE' with the new CA's certificate; the built-in one's is keys/authority.crt."
             )
         pages_url = _url("http", asked.pages_host, pages) if private else _url("https", host, pages)
         database.set(
@@ -139,6 +147,7 @@ class Coordinator:
             authority=authority,
             pages_url=pages_url,
             patience=asked.patience,
+            certificate=own and own.to_text(),
         )
 
         lines = [

@@ -157,7 +157,7 @@ class Gateway:
         board, session = self._board(), request.headers[SESSION_HEADER]
         self._presence.hear(key)
         if route == "pull-messages":
-            line = board.line_of(key, session)
+            line = board.asks_for_work(key, session)
             if not await self._work_arrives(line) or await request.is_disconnected():
                 return Response()
             enrolment.require_enrolled(self._home, key)
@@ -169,7 +169,6 @@ class Gateway:
         woken, loop = asyncio.Event(), asyncio.get_running_loop()
         line.rouse()
         line.wake = wake = lambda: loop.call_soon_threadsafe(woken.set)
-        line.overdue = False
         if not line.has_work:
             with suppress(TimeoutError):
                 await asyncio.wait_for(woken.wait(), min(LONGEST_POLL, self._presence.patience))

@@ -24,6 +24,8 @@ MOST_FAILED_TRIES = 3
 """Of one step. Plants that are merely away do not count: the run waits for them."""
 AWAY = "it was away, or outside its hours"
 _TICK = 0.1
+_LONGEST_LOOK_AHEAD = 600
+"""A round is not started if it would end outside the hours, but the shortest window must stay usable."""
 _SLOW = 1.0
 """Seconds after which the status names the plants that are still working."""
 
@@ -47,6 +49,8 @@ class FleetOversight(Oversight):
         self.grid = LinkGrid(board)
         self.quorum = run.quorum
         self._chosen: dict[str, Member] = {}
+        self._absent: dict[str, str] = {}
+        self._round_seconds = 0.0
         self._failed_tries = 0
         self._shown: object = None
 
@@ -62,14 +66,12 @@ class FleetOversight(Oversight):
         while True:
             self._carry_on()
             everyone, now = members(self._home, self._run.usecase, self._usecase_hash), time.time()
-            # A model drifts toward those who are present, so all train together if their hours overlap.
-            common = Hours.common(member.hours for member in everyone)
-            closed = [member.name for member in everyone if not member.hours.is_open(now)]
-            alive = [
-                m
-                for m in everyone
-                if m.confirmed and m.name not in closed and not self._presence.is_away(m.key)
-            ]
+            present = [m for m in everyone if m.confirmed and not self._presence.is_away(m.key)]
+            # A model drifts toward those who take part, so all train together if their hours overlap.
+            common = Hours.common(member.hours for member in present)
+            moments = (now, now + min(self._round_seconds, _LONGEST_LOOK_AHEAD))
+            closed = [member.name for member in present if not all(map(member.hours.is_open, moments))]
+            alive = [member for member in present if member.name not in closed]
             lines = {
                 member.name: line
                 for member in alive
@@ -85,11 +87,16 @@ class FleetOversight(Oversight):
                     f"Waiting for a quorum: {len(ready)} of {self.quorum} plants are ready; "
                     f"{len(everyone)} contribute."
                 )
+                note += " Their hours never overlap." * (not common.slots)
                 self._show(note, [member.name for member in everyone if member.name not in ready])
             elif connecting and time.monotonic() - waiting_since < self._presence.patience:
                 self._show("Waiting for plants to connect.", connecting)
             else:
                 self._chosen = {member.name: member for member in alive if member.name in ready}
+                self._absent = {member.name: AWAY for member in everyone if member.name not in lines}
+                self._absent |= {
+                    name: "it is still busy with an earlier round" for name in lines if name not in ready
+                }
                 return ready
             time.sleep(_TICK)
 
@@ -108,7 +115,7 @@ class FleetOversight(Oversight):
                 or (not member.hours.is_open(time.time()) and not self.grid.is_working(node))
             ):
                 reasons[name] = AWAY
-            elif seconds > self._run.deadline:
+            elif self.grid.seconds_on(node) > self._run.deadline:
                 reasons[name] = f"it did not answer within the deadline of {self._run.deadline:g} s"
         self.grid.withdraw({nodes[name] for name in reasons})
         return reasons
@@ -129,9 +136,11 @@ class FleetOversight(Oversight):
         self, step: Step, progress: Progress, counted: Collection[str], failures: Mapping[str, str]
     ) -> None:
         self._failed_tries, self._shown = 0, None
-        note = " ".join(f"Without {plant}: {reason}." for plant, reason in sorted(failures.items()))
-        if note:
-            log.warning("Run %d, round %d. %s", self._run.id, progress.rounds, note)
+        self._round_seconds = progress.seconds / max(1, progress.rounds)
+        if failures:
+            log.warning("Run %d, round %d. %s", self._run.id, progress.rounds, _without(failures))
+        failures = self._absent | dict(failures)
+        note = _without(failures)
         with self._home.database.transaction():
             self._home.database.run(
                 """UPDATE runs SET progress = ?, note = ?, waiting_for = '[]'
@@ -151,6 +160,14 @@ class FleetOversight(Oversight):
         if self._shown != (note, waiting_for):
             self._shown = (note, waiting_for)
             show(self._home, self._run.id, note, waiting_for)
+
+    def record_gate(self, plants: Collection[str], failures: Mapping[str, str]) -> None:
+        left_out = self._absent | dict(failures)
+        self._home.audit.record("gate", run=self._run.id, plants=sorted(plants), left_out=left_out)
+
+
+def _without(failures: Mapping[str, str]) -> str:
+    return " ".join(f"Without {plant}: {reason}." for plant, reason in sorted(failures.items()))
 
 
 def show(home: CoordinatorHome, run: int, note: str, waiting_for: Collection[str] = ()) -> None:

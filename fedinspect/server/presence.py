@@ -16,18 +16,26 @@ class Member:
     key: str
     hours: Hours
     confirmed: bool
+    last_seen: float
 
 
 def members(home: CoordinatorHome, usecase: str, usecase_hash: str) -> list[Member]:
     """Return the plants that have agreed to just this version of the use case."""
     rows = home.database.rows(
-        """SELECT name, key, state, json_extract(check_in, '$.hours') AS hours FROM plants
+        """SELECT name, key, state, last_seen,
+           json_extract(check_in, '$.hours') AS hours FROM plants
            WHERE state != 'revoked' AND json_extract(check_in, ?) = ? ORDER BY name""",
         f'$.contributions."{usecase}"',
         usecase_hash,
     )
     return [
-        Member(row["name"], row["key"], Hours(int(row["hours"], 16)), row["state"] == "enrolled")
+        Member(
+            row["name"],
+            row["key"],
+            Hours(int(row["hours"], 16)),
+            row["state"] == "enrolled",
+            row["last_seen"] or 0,
+        )
         for row in rows
     ]
 

@@ -118,6 +118,12 @@ def cancel(home: CoordinatorHome, name: str) -> None:
         raise UserError(f"'{name}' is not being trained.")
 
 
+def has_failed(home: CoordinatorHome, name: str) -> bool:
+    """Tell whether the use case's last run failed, and left rounds that a new one would lose."""
+    last = home.database.row("SELECT * FROM runs WHERE usecase = ? ORDER BY id DESC LIMIT 1", name)
+    return bool(last and last["state"] == "failed" and home.checkpoint_file(last["id"]).exists())
+
+
 def resume(
     home: CoordinatorHome, name: str, *, quorum: int | None = None, deadline: float | None = None
 ) -> Run:

@@ -82,8 +82,11 @@ def run_status(home: CoordinatorHome, run: int) -> dict[str, Any]:
     expected_end = None
     if row["state"] == "running" and progress.rounds:
         agreed = members(home, row["usecase"], usecases.offered(home)[row["usecase"]].hash)
+        heard_since = time.time() - (home.database.setting("patience") or 0)
         work = progress.seconds / progress.rounds * (row["rounds"] - progress.rounds)
-        expected_end = Hours.common(member.hours for member in agreed).finish(time.time(), work)
+        expected_end = Hours.common(
+            member.hours for member in agreed if member.last_seen > heard_since
+        ).finish(time.time(), work)
     measured = progress.model_dump(
         include={"seed", "scores", "losses", "seconds", "upload_bytes", "download_bytes"}
     )

@@ -1,6 +1,5 @@
 """Before training: write a use case, and check a plant's data against it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from fedinspect.datasets.drawing import captioned, sheet, varied_sample, with_la
 from fedinspect.datasets.images import encode
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
-from fedinspect.files import replacing, require_outside
+from fedinspect.files import data_folders, replacing, require_outside
 from fedinspect.shared_models.tasks import load_usecase, parse_usecase, read_data, task_module
 from fedinspect.usecase import UseCase, as_name, read_yaml
 
@@ -30,10 +29,11 @@ def init(
         raise UserError("Name a folder of labelled images, or the classes with --classes.")
     if out.exists():
         raise UserError(f"{out} exists already. Remove it, or choose another file with --out.")
-    require_outside(out, data)
+    require_outside(out, data_folders(data))
     body = advice.draft(data, classes, renames or {})
-    folders = [os.path.abspath(source if source.is_dir() else source.parent) for source in data]  # noqa: PTH100
-    name = as_name(Path(os.path.commonpath(folders)).name if folders else out.stem)
+    first, *others = [folder.resolve() for folder in data_folders(data)] or [Path(out.stem)]
+    shared = (folder for folder in (first, *first.parents) if all(o.is_relative_to(folder) for o in others))
+    name = as_name(next(shared, Path()).name or out.stem)
     with replacing(out) as scratch:
         scratch.write_text(f"format: 1\nid: {name}\ntask: {task}\n{body}", encoding="utf-8")
         parse_usecase(read_yaml(scratch))

@@ -73,6 +73,7 @@ def _model_card(manifest: Manifest, description: str) -> str:
         "",
         "## Limits",
         "",
+        *filter(None, [_as_text(manifest.metrics.caveat)]),
         "The thresholds were chosen on the same images, so precision and recall are a little",
         "optimistic. The model knows only the listed classes, and products, cameras and light like",
         "those of the plants that trained it. Run `fedinspect evaluate` on your own labelled images",

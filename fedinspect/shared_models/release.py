@@ -30,6 +30,13 @@ class Metrics(Settings):
     """The task's headline metric; None when nothing was held out."""
     by_class: dict[str, dict[str, float]] = Field(default_factory=dict)
     """Each class's entry starts with the headline metric."""
+    unscored: list[str] = Field(default_factory=list)
+    """Classes that no held-out image shows."""
+
+    @property
+    def caveat(self) -> str:
+        names = ", ".join(self.unscored)
+        return names and f"No held-out image shows {names}: the model may never find them."
 
 
 class Origin(Settings):

@@ -13,8 +13,10 @@ from fedinspect.client.home import PlantHome
 from fedinspect.client.releases import current_release
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
+from fedinspect.federation.documents import RefusedError
+from fedinspect.files import write_file
 from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.shared_models.release import MAX_PART_BYTES
+from fedinspect.shared_models.release import MAX_PART_BYTES, Release
 from fedinspect.shared_models.task import Local, SharedModel, Task
 from fedinspect.shared_models.tasks import make_task, read_sound_data
 from fedinspect.simulation.local_run import CHECKPOINT, train_locally
@@ -69,12 +71,7 @@ def compare(home: PlantHome, name: str) -> Benefit:
     shared = task.model_of(release)
     with tempfile.TemporaryDirectory(dir=home.folder) as scratch:
         alone, tuned = Path(scratch, "alone"), Path(scratch, "tuned")
-        alone.mkdir()
-        with closing(Connection.of(home)) as connection:
-            connection.greet()
-            (alone / CHECKPOINT).write_bytes(
-                connection.request(f"/v1/usecases/{name}/start", most_bytes=MAX_PART_BYTES)
-            )
+        _fetch_start(home, release, alone / CHECKPOINT)
         Checkpoint.at_start(0, shared, release.manifest.origin).save(tuned / CHECKPOINT)
         as_agreed = usecase.with_training(quantise=False, target=None)
         gently = as_agreed.with_training(
@@ -105,6 +102,22 @@ def compare(home: PlantHome, name: str) -> Benefit:
     return Benefit(
         answer, task.metric, count, {title: Estimate.of(own) for title, own in scores.items()}, gain
     )
+
+
+def _fetch_start(home: PlantHome, release: Release, file: Path) -> None:
+    """A fair comparison starts from the weights that the shared model started from."""
+    missing = UserError(
+        "The coordinator does not hold this release's starting weights. Compare after its next release."
+    )
+    with closing(Connection.of(home)) as connection:
+        connection.greet()
+        try:
+            path = f"/v1/usecases/{release.manifest.usecase['id']}/start"
+            write_file(file, connection.request(path, most_bytes=MAX_PART_BYTES))
+        except RefusedError as error:
+            raise missing if error.refusal == "not-found" else error from None
+    if Checkpoint.load(file).progress.origin != release.manifest.origin:
+        raise missing
 
 
 def _resampled_scores(

@@ -101,6 +101,8 @@ class _Experiment:
 
     def run(self, *, compare: bool) -> Results:
         federated, state = self._train("federated", "release", self.usecase, self.plants)
+        if caveat := state.progress.metrics.caveat:
+            log.warning("%s", caveat)
         results = Results(
             metric=federated.release.manifest.metric,
             scored_on="test" if self.test else "validation",

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
-from fedinspect.files import remove_leftovers, require_outside, write_file
+from fedinspect.files import data_folders, remove_leftovers, require_outside, write_file
 from fedinspect.usecase import UseCase
 
 STATE = "state"
@@ -27,7 +27,7 @@ def experiment_id(usecase: UseCase, plants: Mapping[str, Dataset], seed: int, we
 
 @contextmanager
 def claim(out: Path, experiment: str, data: Sequence[Path]) -> Iterator[None]:
-    require_outside(out, data)
+    require_outside(out, data_folders(data))
     marker = out / STATE / "experiment"
     if marker.exists():
         taken = marker.read_text() != experiment

@@ -98,6 +98,7 @@ SAME_BOX = {
     },
     "coco": coco(),
     "coco outline": coco(bbox=[], segmentation=[[20, 10, 60, 20, 30, 40]]),
+    "coco, brushed in CVAT": coco(iscrowd=1),
     "cvat": cvat('<box label="scratch" xtl="20" ytl="10" xbr="60" ybr="40"/><tag label="night"/>'),
     "cvat turned": cvat('<box label="scratch" xtl="25" ytl="5" xbr="55" ybr="45" rotation="90"/>'),
     "cvat polygon": cvat('<polygon label="scratch" points="20,10;60,20;30,40"/>'),
@@ -113,7 +114,7 @@ def test_every_format_gives_the_same_box_and_class(tmp_path, form):
     dataset = read_dataset(folder_of(tmp_path, SAME_BOX[form]), CLASSES)
     assert dataset.problems == []
     (image,) = dataset.images
-    assert image.classes.tolist() == [1]
+    assert (image.classes.tolist(), image.crowd.any()) == ([1], False)
     np.testing.assert_allclose(image.pixel_boxes, [BOX], atol=1e-6)
 
 
@@ -129,7 +130,8 @@ BROKEN = {
     "not a number": (YOLO | {"labels/a.txt": "0 nan .5 .1 .1"}, "'nan' is not a number"),
     "another image's labels": ({"a.xml": VOC.replace(">50<", ">90<")}, "labels an image of 100 x 90"),
     "exports that disagree": (coco(bbox=[0, 0, 9, 9]) | {"a.xml": VOC}, "disagree about a.png"),
-    "two images of one name": (YOLO | {"more/a.png": png(1)}, "it could label"),
+    "two images of one name": (YOLO | {"images/a.jpg": png(1)}, "it could label"),
+    "region with no label": (label_studio(x=1, y=1, width=9, height=9, rectanglelabels=[]), "with no label"),
     "missing category": (coco(category_id=9), "instances.json: annotation"),
 }
 
@@ -143,8 +145,13 @@ def test_broken_file_is_refused_by_name(tmp_path, fault):
 
 @pytest.mark.parametrize(
     "files",
-    [{}, label_studio({"was_cancelled": True, "result": []}), labelme([[5, 5], [5, 5]])],
-    ids=["no file", "skipped", "stray click"],
+    [
+        {},
+        label_studio({"was_cancelled": True, "result": []}),
+        labelme([[5, 5], [5, 5]]),
+        cvat('<tag label="scratch"/>'),
+    ],
+    ids=["no file", "skipped", "stray click", "only a tag"],
 )
 def test_image_without_usable_labels_is_unlabelled_not_defect_free(tmp_path, files):
     dataset = read_dataset(folder_of(tmp_path, files), CLASSES)
@@ -178,6 +185,18 @@ def test_equal_names_in_train_and_val_keep_their_own_labels(tmp_path):
         files |= {f"images/{part}/a.png": png(label), f"labels/{part}/a.txt": f"{label} .5 .5 .2 .2"}
     images = read_dataset(folder_of(tmp_path, files), CLASSES).require_sound().images
     assert {image.path.parent.name: image.classes[0] for image in images} == {"train": 0, "val": 1}
+    (only,) = read_dataset(tmp_path / "images/val", CLASSES).require_sound().images
+    assert only.classes.tolist() == [1]
+
+    (tmp_path / "images/train/a.png").rename(tmp_path / "images/train/b.png")
+    dataset = read_dataset(tmp_path, CLASSES).require_sound()
+    assert [image.classes.tolist() for image in dataset.images] == [[1]]
+    assert "is missing" in dataset.notes[0]
+
+
+def test_one_coco_file_can_stand_for_the_data(tmp_path):
+    folder_of(tmp_path, {"annotations/val.json": coco()["instances.json"]})
+    assert len(read_dataset(tmp_path / "annotations/val.json", CLASSES).require_sound().images) == 1
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])

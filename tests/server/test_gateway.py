@@ -76,6 +76,8 @@ def test_invite_works_once_and_expires(idle):
         membership.join(idle.plant("late"), enrolment.invite(idle.home, "late", hours=1e-9))
     with pytest.raises(UserError, match="not a whole invite"):
         membership.join(idle.plant("late"), invite[:-20])
+    with pytest.raises(UserError, match="belongs to the plant 'once'"):
+        membership.join(idle.plant("once"), idle.invite("neighbour"))
     with pytest.raises(UserError, match="enrolled already"):
         idle.invite("once")
 
@@ -162,4 +164,8 @@ def test_operators_own_certificate_is_used_and_reloaded(tmp_path):
         assert served_certificate(federation) in file.read_text()
         company.server_file(["second.example"])
         until(lambda: served_certificate(federation) in file.read_text())
+        federation.kill("coordinator")
+        federation.server_options = ()
+        federation.start_coordinator()
+        assert served_certificate(federation) in file.read_text()
         assert federation.join("a").name == "a"

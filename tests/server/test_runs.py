@@ -157,7 +157,10 @@ def test_slow_plant_is_waited_for_until_the_deadline_and_then_holds_nobody_up(fe
         membership.contribute(federation.plant(name), "hurried", federation.folder / f"{name}-data")
     run = federation.train("hurried", deadline=2)
     assert federation.await_end(run)["state"] == "released"
-    assert [list(round_["left_out"]) for round_ in federation.rounds(run)] == [["c"], [], [], [], []]
+    assert [list(round_["left_out"]) for round_ in federation.rounds(run)] == [["c"]] * 5
+    assert ["deadline" in round_["left_out"]["c"] for round_ in federation.rounds(run)] == [True] + [
+        False
+    ] * 4
 
 
 def test_run_pauses_outside_a_plants_hours_and_says_when_it_should_end(federation):
@@ -186,7 +189,8 @@ def test_plants_failure_stops_the_run_with_its_kind_and_no_file_name(tmp_path):
         assert b"plant.json" not in at_coordinator + federation.log("coordinator").encode()
 
         federation.behave("b")
-        command("server", "train", "toy", "--resume", "--wait", "--home", federation.root)
+        command("server", "train", "toy", "--wait", "--home", federation.root)
+        assert federation.run(run)["state"] == "released"
         assert status(federation.home)["usecases"][0]["release"]
         if os.name == "posix":
             private = [
@@ -196,3 +200,14 @@ def test_plants_failure_stops_the_run_with_its_kind_and_no_file_name(tmp_path):
             ]
             assert len(private) > 8
             assert not any(file.stat().st_mode & 0o077 for file in private)
+
+
+def test_one_broken_plant_of_three_neither_stops_a_run_nor_goes_unrecorded(federation):
+    federation.set_up(stand_in(), "abc")
+    assert federation.await_end(federation.train())["state"] == "released"
+    (federation.folder / "c-data/plant.json").unlink()
+    assert federation.await_end(federation.train())["state"] == "released"
+    (gate,) = (
+        json.loads(entry["details"]) for entry in federation.home.audit.latest(9) if entry["event"] == "gate"
+    )
+    assert (gate["plants"], gate["left_out"]) == (["a", "b"], {"c": "it could not use its data"})

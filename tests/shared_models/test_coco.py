@@ -79,4 +79,4 @@ def test_threshold_falls_between_right_and_wrong_detections():
     found = Detections(np.array([0, 0]), np.array([0.7, 0.4]), np.array([[0, 0, 50, 50], [60, 60, 90, 90.0]]))
     own, borrowed = counts.thresholds(counts.count([(image, found)] * 20, 2))
     assert 0.45 < own < 0.65
-    assert borrowed == own
+    assert borrowed == counts.DEFAULT_THRESHOLD

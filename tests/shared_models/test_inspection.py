@@ -9,6 +9,7 @@ from fedinspect.api import Release, UserError, evaluate, open_inspector, predict
 from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.images import encode, read_picture
 from fedinspect.datasets.video import Video, VideoFile
+from fedinspect.shared_models.detection.boxes import decode_boxes
 from fedinspect.shared_models.detection.verdict import verdict_of
 from fedinspect.shared_models.runtime import vet_graph
 
@@ -111,3 +112,9 @@ def test_graph_with_other_operators_or_outside_data_is_refused(trained):
     for model, message in ((looping, "Loop"), (reading, "outside itself")):
         with pytest.raises(UserError, match=message):
             vet_graph(model.SerializeToString())
+
+
+def test_many_sound_parts_cannot_crowd_out_one_defect():
+    logits = np.stack([np.full(8400, 3.0), np.full(8400, -20.0)])
+    logits[1, 4000] = 0.5
+    assert 1 in decode_boxes(np.full((4, 8400), 0.4), logits, (640, 640), (640, 640)).classes

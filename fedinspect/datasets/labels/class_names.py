@@ -8,6 +8,9 @@ from fedinspect.usecase import name_key, read_yaml
 
 MAP_FILE = "class-map.yaml"
 IGNORED = -1
+GOOD_NAMES = frozenset(
+    {"ok", "okay", "good", "pass", "passed", "normal", "io", "i.o.", "gut", "no_defect", "defect_free"}
+)
 
 
 class ClassMatcher:
@@ -25,6 +28,10 @@ class ClassMatcher:
                     f"'{ours}' is mapped to '{theirs}', which is not among the use case's "
                     f"classes: {', '.join(self.classes)}."
                 )
+
+    def means_good(self, tag: str) -> bool:
+        """Tell whether a tag on a whole image says that it is free of defects, or is to be ignored."""
+        return name_key(self._renames.get(name_key(tag), tag)) in (*GOOD_NAMES, "")
 
     def index(self, name: str) -> int | None:
         """Return the class's position, `IGNORED` if it is mapped to nothing, or None if unknown."""

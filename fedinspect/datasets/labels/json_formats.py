@@ -44,6 +44,10 @@ def _coco(file: Path, content: Json) -> list[ImageLabels]:
     shapes: dict[str, list[Shape]] = {str(image["id"]): [] for image in content["images"]}
     if len(shapes) != len(content["images"]):
         raise LabelError("two images share one id")
+    # CVAT marks every brushed mask as a crowd. A class with no single objects has no crowds either.
+    with_singles = {
+        str(item["category_id"]) for item in content["annotations"] if not int(item.get("iscrowd") or 0)
+    }
     for item in content["annotations"]:
         image, category = str(item["image_id"]), str(item["category_id"])
         if image not in shapes or category not in names:
@@ -54,7 +58,7 @@ def _coco(file: Path, content: Json) -> list[ImageLabels]:
         else:
             outline = [value for polygon in item["segmentation"] for value in polygon]
             corners = enclosing(zip(outline[::2], outline[1::2], strict=True))
-        crowd = bool(int(item.get("iscrowd") or 0))
+        crowd = bool(int(item.get("iscrowd") or 0)) and category in with_singles
         shapes[image].append(Shape(names[category], corners, crowd))
     return [
         ImageLabels(
@@ -87,16 +91,27 @@ def _label_studio(file: Path, task: Json) -> ImageLabels | None:
     if not done:
         return None
     latest = max(done, key=lambda item: (item.get("updated_at") or "", item.get("id") or 0))
-    shapes = [shape for region in latest["result"] for shape in _label_studio_shapes(region)]
+    regions = latest["result"]
+    shapes = [shape for region in regions for shape in _label_studio_shapes(region)]
+    named = {region.get("id") for region in regions if _label_studio_names(region)}
+    if any(
+        {"x", "points"} & region.get("value", {}).keys() and region.get("id") not in named
+        for region in regions
+    ):
+        raise LabelError(f"task {task.get('id')} has a region with no label")
+    tags = tuple(str(choice) for region in regions for choice in region.get("value", {}).get("choices", ()))
     url = task["data"].get("image") or next(iter(task["data"].values()))
     path = unquote(url.partition("?d=")[2] or url.partition("?")[0])
     as_uploaded = re.sub(r"(^|/)[0-9a-f]{8}-(?=[^/]+$)", r"\1", path)
-    return ImageLabels(file, "Label Studio", (path, as_uploaded), shapes, relative=True)
+    return ImageLabels(file, "Label Studio", (path, as_uploaded), shapes, relative=True, tags=tags)
+
+
+def _label_studio_names(region: Json) -> list[str]:
+    return next((names for key, names in region.get("value", {}).items() if key.endswith("labels")), [])
 
 
 def _label_studio_shapes(region: Json) -> list[Shape]:
-    value = region.get("value", {})
-    names: list[str] = next((value[key] for key in value if key.endswith("labels")), [])
+    value, names = region.get("value", {}), _label_studio_names(region)
     if not names:
         return []
     # Percentages of two different lengths: a turn needs them in pixels.

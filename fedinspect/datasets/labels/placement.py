@@ -2,7 +2,6 @@
 
 import math
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
 from operator import eq
@@ -14,6 +13,10 @@ from numpy.typing import NDArray
 from fedinspect.datasets.images import IMAGE_SUFFIXES, Size
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 
+_IMAGE_FOLDERS = ("images", "Images", "JPEGImages")
+_LABEL_FOLDERS = ("labels", "Labels", "annotations", "Annotations")
+_Place = tuple[str, ...] | str | None
+
 
 def _key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
@@ -23,22 +26,42 @@ class ImageFinder:
     """Exports hold paths from other computers, so images are found by name, then by nearness."""
 
     def __init__(self, images: Iterable[Path]) -> None:
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        # An image is listed under its whole folder, under that folder's name, and under none.
+        self._by_place: dict[_Place, dict[str, list[Path]]] = {}
         for image in images:
-            self._by_stem[_key(image.stem)].append(image)
+            for place in (_whole(image.parent), _key(image.parent.name), None):
+                self._by_place.setdefault(place, {}).setdefault(_key(image.stem), []).append(image)
 
     def knows(self, stem: str) -> bool:
-        return _key(stem) in self._by_stem
+        return _key(stem) in self._by_place.get(None, ())
 
     def find(self, labels: ImageLabels) -> Path | None:
+        """Where a label points to a folder of images, one of that name elsewhere is not its image."""
+        folder = labels.file.parent
+        one_image = labels.references[0] == labels.file.stem
+        own: list[_Place] = [*map(_whole, [folder, *twin_folders(folder, of_labels=False)])] * one_image
         for reference in labels.references:
             named = PureWindowsPath(reference)  # splits at both kinds of slash
-            candidates = self._by_stem.get(_key(named.name))
-            if not candidates and named.suffix.lower() in IMAGE_SUFFIXES:
-                candidates = self._by_stem.get(_key(named.stem))
-            if candidates:
-                return candidates[0] if len(candidates) == 1 else _nearest(candidates, labels)
+            stated: list[_Place] = [_whole(folder.joinpath(*named.parts[:-1])), _key(named.parent.name)]
+            places = own + stated * bool(named.parent.name)
+            stems = [named.name, *[named.stem] * (named.suffix.lower() in IMAGE_SUFFIXES)]
+            for place in [place for place in places if place in self._by_place] or [None]:
+                for stem in stems:
+                    if found := self._by_place.get(place, {}).get(_key(stem)):
+                        return found[0] if len(found) == 1 else _nearest(found, labels)
         return None
+
+
+def _whole(folder: Path) -> tuple[str, ...]:
+    return tuple(map(_key, folder.parts))
+
+
+def twin_folders(folder: Path, *, of_labels: bool) -> list[Path]:
+    """Return where convention puts the labels of `set/images/val`, or the images of `set/labels/val`."""
+    own, twins = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if of_labels else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
+    parts = folder.parts
+    at = next((at for at in reversed(range(len(parts))) if parts[at] in own), None)
+    return [] if at is None else [Path(*parts[:at], twin, *parts[at + 1 :]) for twin in twins]
 
 
 def _nearest(candidates: list[Path], labels: ImageLabels) -> Path:

@@ -34,6 +34,8 @@ class ImageLabels:
     """The image's size as the labelling tool saw it."""
     relative: bool = False
     """Whether corners are shares of the image rather than pixels."""
+    tags: tuple[str, ...] = ()
+    """Labels on the image as a whole."""
 
 
 def number(value: object) -> float:

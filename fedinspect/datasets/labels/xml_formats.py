@@ -47,7 +47,8 @@ def _voc(file: Path, root: Element) -> ImageLabels:
 def _cvat(file: Path, image: Element) -> ImageLabels:
     shapes = [_cvat_shape(item) for item in image if item.tag != "tag"]
     size = stated_size(image.get("width"), image.get("height"))
-    return ImageLabels(file, "CVAT", (image.attrib["name"],), shapes, size)
+    tags = tuple(tag.attrib["label"] for tag in image.iterfind("tag"))
+    return ImageLabels(file, "CVAT", (image.attrib["name"],), shapes, size, tags=tags)
 
 
 def _cvat_shape(item: Element) -> Shape:

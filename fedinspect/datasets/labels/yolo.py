@@ -1,5 +1,6 @@
 """YOLO text labels, with class names from the list that came with them."""
 
+import os
 from pathlib import Path
 
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError, Shape, enclosing, number
@@ -26,13 +27,13 @@ class YoloReader:
     """Names a label file's ids by the nearest list in its folder or above."""
 
     def __init__(self, root: Path) -> None:
-        self._top = [root.resolve(), *root.resolve().parents][: _LEVELS_ABOVE_DATA + 1][-1]
-        self._root = root
+        self._root = Path(os.path.normpath(root.absolute()))
+        self._top = [self._root, *self._root.parents][: _LEVELS_ABOVE_DATA + 1][-1]
         self._names: dict[Path, dict[int, str] | None] = {}
         self.notes: list[str] = []
 
     def read(self, file: Path) -> list[ImageLabels]:
-        names = self._names_for(self._root.resolve() / file.parent.relative_to(self._root))
+        names = self._names_for(Path(os.path.normpath(file.parent.absolute())))
         shapes = []
         for position, line in enumerate(_lines(file), start=1):
             if line.strip() and not line.lstrip().startswith("#"):
@@ -45,7 +46,7 @@ class YoloReader:
     def _names_for(self, folder: Path) -> dict[int, str] | None:
         if folder not in self._names:
             names = self._names_in(folder)
-            if names is None and folder != self._top:
+            if names is None and self._top in folder.parents:
                 names = self._names_for(folder.parent)
             self._names[folder] = names
         return self._names[folder]
@@ -59,6 +60,8 @@ class YoloReader:
         if not lists:
             return None
         (chosen, names), *others = lists.items()
+        if folder in self._root.parents:
+            self.notes.append(f"Class ids are named by {chosen}, which lies outside the data.")
         ids = {name_key(name): index for index, name in names.items()}
         for file, other in others:
             if any(ids.get(name_key(name), index) != index for index, name in other.items()):

@@ -1,5 +1,6 @@
 """A Flower grid over SuperLink, for one of our runs."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
@@ -84,6 +85,17 @@ class LinkGrid(ParcelGrid):
         """Tell whether a node has picked up its instruction."""
         own = (line.deliveries[name] for name, (line, _) in self._sent.items() if line.node == node)
         return any(delivery.state != "queued" for delivery in own)
+
+    def seconds_on(self, node: int) -> float:
+        """Return how long a node has had for its instruction. Work for another run does not count."""
+        name, line = next((name, line) for name, (line, _) in self._sent.items() if line.node == node)
+        with self._board.changed:
+            delivery = line.deliveries[name]
+            if delivery.state == "queued" and any(
+                other.state == "taken" for other in line.deliveries.values()
+            ):
+                delivery.since = time.monotonic()
+        return time.monotonic() - delivery.since
 
     def withdraw(self, nodes: Collection[int] | None = None) -> None:
         """Give up on what these nodes, or all, have yet to answer, and free its memory."""

@@ -95,6 +95,7 @@ class FleetNode:
         wanted = self._call("push-messages", request, fleet_pb2.PushMessagesResponse)
         for name, content in (objects | {tree.object_id: root}).items():
             if name in wanted.objects_to_push:
+                self.heartbeat()  # SuperLink drops the reply of a node that it thinks dead
                 push = message_pb2.PushObjectRequest(
                     node=self._node,
                     run_id=instruction.run_id,

@@ -5,6 +5,7 @@ is work and wake the round loop when a reply is whole.
 """
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,6 +37,8 @@ _NODE_HEADERS = (FLEET_HTTP_PUBLIC_KEY_HEADER, FLEET_HTTP_SIGNATURE_HEADER, TIME
 @dataclass
 class Delivery:
     state: Literal["storing", "queued", "taken", "answered", "lost"] = "storing"
+    since: float = field(default_factory=time.monotonic)
+    """From when its deadline runs."""
     missing: set[str] = field(default_factory=set)
     """Objects of the reply that have yet to arrive."""
 
@@ -88,6 +91,17 @@ class Switchboard:
             raise RefusedError("reconnect", "The coordinator has restarted.")
         return line
 
+    def asks_for_work(self, key: str, session: str) -> Line:
+        """An agent does one thing at a time, so whatever it seems to hold never reached it."""
+        line = self.line_of(key, session)
+        with self.changed:
+            line.overdue = False
+            for delivery in line.deliveries.values():
+                if delivery.state == "taken":
+                    delivery.state = "lost"
+                    self.changed.notify_all()
+        return line
+
     def relay(self, key: str, session: str, route: str, body: bytes, headers: Mapping[str, str]) -> bytes:
         """Return SuperLink's answer to a request whose sender is already known."""
         node_headers = {name: headers.get(name, "") for name in _NODE_HEADERS}
@@ -138,7 +152,7 @@ class Switchboard:
             for message in fleet_pb2.PullMessagesResponse.FromString(answer).messages_list:
                 with self.changed:
                     if delivery := line.deliveries.get(message.metadata.message_id):
-                        delivery.state = "taken"
+                        delivery.state, delivery.since = "taken", time.monotonic()
                         line.withdrawn += left
                         return answer
         with self.changed:

@@ -35,7 +35,7 @@ def random_view(
 ) -> View:
     """Zoom, mirror, shift and cut in one warp. `pixels` is the image at working size."""
     size, frame = np.array(pixels.shape[1::-1]), np.array(window)
-    classes, boxes = image.classes[~image.crowd], image.boxes[~image.crowd] * np.tile(size, 2)
+    classes, boxes = image.classes, image.boxes * np.tile(size, 2)
     zoom = random.uniform(*ZOOM)
     scale = zoom * np.where(np.array(flips) & (random.random(2) < 0.5), -1, 1)
 

@@ -45,7 +45,9 @@ def decode_boxes(
     lowest = min(max(lowest, 1e-6), 1 - 1e-6)
     found = np.flatnonzero(flat >= np.log(lowest / (1 - lowest)))
     if len(found) > MAX_CANDIDATES:
-        found = found[np.argpartition(-flat[found], MAX_CANDIDATES)[:MAX_CANDIDATES]]
+        # Each class keeps its best, so that a tray of sound parts cannot crowd out one defect.
+        best = np.intersect1d(found, logits.argmax(axis=1) + np.arange(len(logits)) * logits.shape[1])
+        found = np.union1d(best, found[np.argpartition(-flat[found], MAX_CANDIDATES)[:MAX_CANDIDATES]])
     classes, anchors = np.divmod(found, logits.shape[1])
     confidences = 1 / (1 + np.exp(-flat[found].astype(np.float64)))
 
@@ -63,4 +65,7 @@ def _suppress(rectangles: Any, confidences: Any, classes: Any) -> NDArray[np.int
     kept = (
         cv2.dnn.NMSBoxesBatched(rectangles, confidences, classes, 0, SUPPRESSION_IOU) if len(classes) else ()
     )
-    return np.array(kept[:MAX_DETECTIONS], np.int64)
+    order = np.array(kept, np.int64)
+    if len(order) <= MAX_DETECTIONS:
+        return order
+    return order[np.union1d(np.arange(MAX_DETECTIONS), np.unique(classes[order], return_index=True)[1])]

@@ -13,7 +13,7 @@ from fedinspect.shared_models.task import Arrays
 DEFAULT_THRESHOLD = 0.25
 THRESHOLD_LIMITS = (0.05, 0.8)
 FEWEST_BOXES = 10
-"""A class with fewer validation boxes takes the threshold of all classes together."""
+"""A class with fewer validation boxes takes the threshold of all classes together, if that is low."""
 
 _EDGES = 1 / (1 + np.exp(-np.linspace(4.875, -7, 96)))
 """The lowest confidence of each bin, falling."""
@@ -46,7 +46,7 @@ def _best_threshold(hits: Floats, misses: Floats, boxes: float) -> float:
 
 def thresholds(counts: Arrays) -> Floats:
     hits, misses, boxes = counts["hits"], counts["misses"], counts["boxes"]
-    overall = _best_threshold(hits.sum(axis=0), misses.sum(axis=0), boxes.sum())
+    overall = min(DEFAULT_THRESHOLD, _best_threshold(hits.sum(axis=0), misses.sum(axis=0), boxes.sum()))
     each = zip(hits, misses, boxes, strict=True)
     return np.array([_best_threshold(*own) if own[2] >= FEWEST_BOXES else overall for own in each])
 
@@ -65,4 +65,8 @@ def metrics(counts: Arrays, classes: Sequence[str]) -> Metrics:
                 "threshold": round(threshold, 3),
             }
     scores = [values["AP50"] for values in by_class.values()]
-    return Metrics(score=round(float(np.mean(scores)), 4) if scores else None, by_class=by_class)
+    return Metrics(
+        score=round(float(np.mean(scores)), 4) if scores else None,
+        by_class=by_class,
+        unscored=[name for name in classes if name not in by_class],
+    )

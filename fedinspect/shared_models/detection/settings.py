@@ -35,8 +35,10 @@ BACKBONES = {
 YOLOS = tuple(f"{family}{scale}" for family in ("yolov5", "yolov8", "yolo11", "yolo26") for scale in "nsmlx")
 
 _SIDES = re.compile(
-    r"left|(?<!b)right|(?<!b)link|recht|gauche|droit|izquierd|derech|sinistr|destr|左|右|(^|_)(l|r|lh|rh|li|re|fl|fr|rl|rr)(_|\d|$)"
+    r"left|(?<!b)right|(?<!b)link|recht|gauche|droit|izquierd|derech|sinistr|destr|左|右"
+    r"|(^|_)([lr](hs?)?|li|re|[fr][lr])(_|$)"
 )
+_WORD_BREAK = re.compile(r"[\W\d]+|(?<=[a-z])(?=[A-Z])")
 _LEVELS = re.compile(r"top|bottom|upper|lower|oben|unten|upside|上|下|(^|_)(up|down)(_|$)")
 
 
@@ -85,7 +87,7 @@ class DetectionUseCase(UseCase):
         """Return whether training mirrors sideways and upside down. Either swaps left and right."""
         mirror = self.mirror
         if mirror is None:
-            keys = [name_key(name) for name in self.classes]
+            keys = [name_key(_WORD_BREAK.sub("_", name)) for name in self.classes]
             only_defects = set(self.classes.values()) == {"defect"}
             if any(map(_SIDES.search, keys)):
                 mirror = "none"
