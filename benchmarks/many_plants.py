@@ -9,8 +9,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.report import report
-from fedinspect.server import runs
-from tests.rig.federation import Federation, stand_in
+from fedinspect.server import runs, usecases
+from fedinspect.shared_models.tasks import parse_usecase
+from tests.rig.federation import Federation, stand_in, until
 
 DETECTOR_WEIGHTS = 4_650_000
 
@@ -26,16 +27,24 @@ def disk_megabytes(folder: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", type=int, default=50)
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=12)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Federation(folder, patience=30) as federation:
         names = [f"plant-{number}" for number in range(options.plants)]
         federation.set_up(stand_in(rounds=options.rounds, size=DETECTOR_WEIGHTS), names)
+        # A detector's run that waits for plants makes the coordinator load torch, as any real one does.
+        usecases.add(
+            federation.home,
+            parse_usecase({"id": "idle", "task": "detection", "classes": ["a"], "pretrained": False}),
+        )
+        waiting = federation.train("idle")
+        until(lambda: federation.run(waiting)["note"])
         processes = [psutil.Process(federation.processes["coordinator"].pid), federation.superlink()]
-        run, memory, disk = federation.train(), {}, {}
+        run, memory, disk, superlink = federation.train(), {}, {}, 0
         while runs.is_active(federation.home, run):
             done = federation.run(run)["round"]
             memory[done] = max(memory.get(done, 0), sum(one.memory_info().rss for one in processes) >> 20)
+            superlink = max(superlink, processes[1].memory_info().rss >> 20)
             disk.setdefault(done, disk_megabytes(federation.home.folder))
             time.sleep(0.05)
         ended = federation.run(run)
@@ -44,6 +53,7 @@ def main() -> None:
             fewest_plants_in_a_round=min(len(entry["plants"]) for entry in federation.rounds(run)),
             seconds_a_round=round(ended["seconds"] / options.rounds, 1),
             coordinator_and_superlink_peak_megabytes=list(memory.values()),
+            superlink_peak_megabytes=superlink,
             disk_megabytes=list(disk.values()),
         )
 

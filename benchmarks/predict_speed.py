@@ -49,7 +49,7 @@ def main() -> None:
     task = make_task(parse_usecase(release.manifest.usecase))
     task.network().load(task.model_of(release))
     inspector = open_inspector(release)
-    side = list(reversed(inspector.canvas))
+    side = list(reversed(inspector.enough))
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -37,6 +37,9 @@ class Training(Settings):
     quantise: bool = True
     validation_share: float = Field(0.15, ge=0.01, le=0.5)
 
+    def is_reached(self, score: float | None) -> bool:
+        return self.target is not None and (score or 0) >= self.target
+
 
 class UseCase(Settings):
     format: Literal[1] = 1
@@ -101,13 +104,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def explain(error: ValidationError, source: object) -> UserError:
     """Return the faults of a settings file as one message."""
+    plainer = {
+        "Extra inputs are not permitted": "no such setting",
+        f"String should match pattern '{NAME_PATTERN}'": "use up to 63 of a-z, 0-9, '-' and '_'",
+    }
     faults = [
         f"{'.'.join(map(str, fault['loc'])) or 'file'}: "
-        + (
-            "no such setting"
-            if fault["type"] == "extra_forbidden"
-            else fault["msg"].removeprefix("Value error, ")
-        )
+        + plainer.get(fault["msg"], fault["msg"].removeprefix("Value error, "))
         for fault in error.errors()
     ]
     return UserError(f"{source} needs correcting:\n{listing(faults)}")

@@ -36,7 +36,7 @@ def test_stored_form_holds_the_defaults_and_reads_back_equal(tmp_path):
         # Nothing may name code or a path.
         (HEAD + "classes: [a]\nnetwork: ../evil.yaml", "choose one of"),
         (HEAD + "classes: [a]\nweights: model.pt", "no such setting"),
-        ("id: ../up\ntask: detection\nclasses: [a]", "id: String should match"),
+        ("id: ../up\ntask: detection\nclasses: [a]", "id: use up to 63"),
         ("id: a\ntask: os.system", "task must be one of"),
         ("id: a\ntask: !!python/object/apply:os.getcwd []", "task must be one of"),
     ],

@@ -2,6 +2,7 @@
 
 from fedinspect.errors import UserError
 from fedinspect.progress import show_progress
+from fedinspect.shared_models.anomaly.calibration import Calibration, calibrate
 from fedinspect.shared_models.inspection import (
     Evaluation,
     Inspection,
@@ -20,6 +21,7 @@ from fedinspect.simulation.results import Results
 from fedinspect.usecase import UseCase
 
 __all__ = [
+    "Calibration",
     "Checkup",
     "Evaluation",
     "Inspection",
@@ -30,6 +32,7 @@ __all__ = [
     "UseCase",
     "UserError",
     "Verdict",
+    "calibrate",
     "check",
     "demo",
     "evaluate",

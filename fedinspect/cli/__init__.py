@@ -22,6 +22,7 @@ for command in (
     simulation.simulate,
     inference.evaluate,
     inference.predict,
+    inference.calibrate,
 ):
     app.command()(command)
 app.add_typer(server.app, name="server")

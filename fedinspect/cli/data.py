@@ -6,25 +6,26 @@ from typing import Annotated
 
 import typer
 
-from fedinspect.cli.options import ClassMap, Data, UseCaseFile, renames
+from fedinspect.cli.options import ClassMap, Data, Detector, UseCaseFile, renames
 from fedinspect.cli.output import say, say_table
 from fedinspect.errors import UserError, listing
 
 
 def init(
-    task: Annotated[str, typer.Argument(help="The kind of model: detection.")],
+    task: Annotated[str, typer.Argument(help="The kind of model: detection, anomaly or seam.")],
     data: Annotated[list[Path] | None, typer.Argument(help="Folders of images and labels.")] = None,
     classes: Annotated[
         str | None, typer.Option(metavar="A,B", help="The classes, if not those of the data.")
     ] = None,
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("usecase.yaml"),
+    detector: Detector = None,
     map: ClassMap = None,
 ) -> None:
     """Write a use case: what the plants agree to train."""
     from fedinspect.shared_models import preparing
 
     names = [name.strip() for name in classes.split(",") if name.strip()] if classes else None
-    preparing.init(task, data or [], out, classes=names, renames=renames(map))
+    preparing.init(task, data or [], out, classes=names, renames=renames(map), detector=detector)
     say(f"Wrote {out}:\n\n{out.read_text(encoding='utf-8')}")
 
 
@@ -52,7 +53,7 @@ def check(
         )
         say(f"{len(training.images)} for training, {len(validation.images)} held out\n")
         counts = zip(dataset.classes, training.class_counts(), validation.class_counts(), strict=True)
-        say_table(("class", "training boxes", "held-out boxes"), counts)
+        say_table(("class", "for training", "held out"), counts)
         say("\n" + "\n".join(checkup.treatment))
         folder = Path(tempfile.mkdtemp()) if not out and is_inside(Path(), data_folders([data])) else Path()
         out = out or folder / "label-preview.jpg"

@@ -1,5 +1,6 @@
-"""`predict` and `evaluate`."""
+"""`predict`, `evaluate` and `calibrate`."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +50,7 @@ def predict(
 
 
 def evaluate(release: ReleaseFolder, data: Data, json: Json = False, map: ClassMap = None) -> None:
-    """Score a release on labelled images, with COCO's AP and AR."""
+    """Score a release on labelled images: COCO's AP and AR, or AUROC, escapes and false rejects."""
     from fedinspect.shared_models import inspection
 
     evaluation = inspection.evaluate(release, data, renames(map))
@@ -61,3 +62,32 @@ def evaluate(release: ReleaseFolder, data: Data, json: Json = False, map: ClassM
         say()
         rows = ([name, *values.values()] for name, values in by_class.items())
         say_table(("class", *next(iter(by_class.values()))), rows)
+
+
+def calibrate(
+    release: ReleaseFolder,
+    data: Data,
+    false_reject_rate: Annotated[
+        float | None, typer.Option(help="Such as 0.01. [default: the use case's]")
+    ] = None,
+    unseen: Annotated[
+        bool, typer.Option("--unseen", help="Use all images: training never saw them.")
+    ] = False,
+    map: ClassMap = None,
+) -> None:
+    """Set this plant's threshold for an anomaly release, from its held-out good parts."""
+    from fedinspect.shared_models.anomaly import calibration
+
+    done = calibration.calibrate(
+        release, data, false_reject_rate=false_reject_rate, unseen=unseen, renames=renames(map)
+    )
+    say(
+        f"Threshold {done.score:.3f}, from {done.good_parts} good parts: at most "
+        f"{done.false_reject_rate:.1%} false rejects on average."
+    )
+    if done.false_reject_rate > done.asked_rate + 1e-9:
+        say(
+            f"They cannot vouch for {done.asked_rate:.1%}; that takes {math.ceil(1 / done.asked_rate) - 1} "
+            "good parts."
+        )
+    say("'predict' and 'evaluate' now use it. It is kept beside the release.")

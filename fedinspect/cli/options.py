@@ -18,6 +18,10 @@ Weights = Annotated[
         exists=True, dir_okay=False, help="Your own start: an Ultralytics .pt, or timm's model.safetensors."
     ),
 ]
+Detector = Annotated[
+    Path | None,
+    typer.Option(metavar="RELEASE", help="For anomaly: the detector that finds the regions to inspect."),
+]
 ClassMap = Annotated[
     list[str] | None,
     typer.Option(

@@ -9,6 +9,7 @@ import typer
 from fedinspect.cli.options import (
     DEFAULT_HOME,
     BackupFile,
+    Detector,
     Home,
     Json,
     Seed,
@@ -144,6 +145,7 @@ def train(
     ] = None,
     seed: Seed = 0,
     weights: Weights = None,
+    detector: Detector = None,
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Start a run. The running coordinator sees it through."""
@@ -162,7 +164,14 @@ def train(
         run = runs.resume(state, name, quorum=quorum, deadline=deadline)
     else:
         run = runs.train(
-            state, name, fresh=fresh, seed=seed, weights=weights, quorum=quorum, deadline=deadline
+            state,
+            name,
+            fresh=fresh,
+            seed=seed,
+            weights=weights,
+            detector=detector,
+            quorum=quorum,
+            deadline=deadline,
         )
     done = run_status(state, run.id)["round"]
     start = f"goes on after round {done}" if done else f"starts from {run.parent or 'an untrained model'}"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedinspect.cli.options import ClassMap, Seed, UseCaseFile, Weights, renames
+from fedinspect.cli.options import ClassMap, Detector, Seed, UseCaseFile, Weights, renames
 from fedinspect.cli.output import say, say_table
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def simulate(
     ] = False,
     seed: Seed = 0,
     weights: Weights = None,
+    detector: Detector = None,
     map: ClassMap = None,
     out: Annotated[Path | None, typer.Option(help="The output folder. [default: a new one in runs/]")] = None,
 ) -> None:
@@ -44,6 +45,7 @@ def simulate(
         compare=compare,
         seed=seed,
         weights=weights,
+        detector=detector,
         renames=renames(map),
         out=out,
     )
@@ -51,8 +53,8 @@ def simulate(
 
 
 def demo(
-    task: Annotated[str, typer.Argument(help="The kind of model.")] = "detection",
-    out: Annotated[Path, typer.Option(help="The output folder.")] = Path("runs/demo"),
+    task: Annotated[str, typer.Argument(help="detection, anomaly or seam.")] = "detection",
+    out: Annotated[Path | None, typer.Option(help="The output folder. [default: runs/demo]")] = None,
     live: Annotated[
         bool, typer.Option("--live", help="Run a coordinator and agents as real processes.")
     ] = False,
@@ -62,7 +64,7 @@ def demo(
 
     if live:
         with suppress(KeyboardInterrupt):
-            live_demo.live_demo(task, out, say)
+            live_demo.live_demo(task, out or demos.default_folder(task), say)
         return
     _say_results(demos.demo(task, out))
     say("All images of this demo are generated.")

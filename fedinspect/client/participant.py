@@ -1,28 +1,31 @@
 """A plant's side of a step, the same in simulation and on the network."""
 
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from fedinspect.allocator import keep_freed_memory
 from fedinspect.client.memory import RoundMemory
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.federation import fixed_point
 from fedinspect.federation.downlink import apply_change, weights_hash
-from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply, facts_in
+from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply, facts_in, model_in
 from fedinspect.federation.uplink import Scale
-from fedinspect.shared_models.task import WEIGHT, Arrays, Local, SharedModel, Step, Task, Vector
+from fedinspect.shared_models.task import WEIGHT, Arrays, Local, SharedModel, Step, Task
 
 _CARRY = "carried_error"
 
 
 class Participant:
     def __init__(self, name: str, task: Task, dataset: Dataset, memory_folder: Path) -> None:
+        keep_freed_memory()
         self._name_seed = zlib.crc32(name.encode())
         self._task = task
         self.training, self.validation = dataset.held_out(task.usecase.training.validation_share)
         self._memory = RoundMemory(memory_folder)
-        self._weights: Vector = np.empty(0, np.float32)
+        self._model = SharedModel(np.empty(0, np.float32), {})
         self._hash = ""
 
     def answer(self, parcel: Parcel) -> Parcel:
@@ -31,7 +34,7 @@ class Participant:
             return Parcel.of(Reply(status="behind"))
         self._memory.settle(set(instruction.counted))
         try:
-            return self._contribute(instruction, SharedModel(self._weights, facts_in(arrays)))
+            return self._contribute(instruction, replace(self._model, facts=facts_in(arrays)))
         except FloatingPointError:
             return Parcel.of(Reply(status="failed", failure=Failure.DIVERGED))
 
@@ -39,12 +42,12 @@ class Participant:
         """Take over the shared weights, and tell whether they now have the announced hash."""
         if self._hash != instruction.model:
             if "weights" in arrays:
-                self._weights = arrays["weights"]
+                self._model = model_in(arrays)
             elif self._hash == instruction.base:
-                self._weights = apply_change(self._weights, arrays)
+                self._model = replace(self._model, weights=apply_change(self._model.weights, arrays))
             else:
                 return False
-            self._hash = weights_hash(self._weights)
+            self._hash = weights_hash(self._model.weights)
         return self._hash == instruction.model
 
     def _contribute(self, instruction: Instruction, model: SharedModel) -> Parcel:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fedinspect.client.home import Agreement, PlantHome
 from fedinspect.client.participant import Participant
+from fedinspect.datasets.image_cache import IMAGES
 from fedinspect.errors import UserError
 from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply
 from fedinspect.progress import log
@@ -55,6 +56,7 @@ class Workshop:
         agreement = agreements.get(name)
         if agreement and agreement.signed.hash == instruction.usecase_hash:
             if name not in self._benches or self._benches[name].run != instruction.run:
+                IMAGES.clear()  # images of earlier runs may be gone
                 usecase = agreement.usecase
                 dataset = read_sound_data(usecase, agreement.data, agreement.renames)
                 participant = Participant(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from fedinspect.datasets.images import Picture, Pixels, Size, fit, pad, read_picture
 from fedinspect.datasets.labelled import LabelledImage
@@ -89,3 +90,17 @@ def varied_sample(images: Sequence[LabelledImage], count: int) -> list[LabelledI
         if turn < len(by_class[label])
     )
     return list(dict.fromkeys(turns))[:count]
+
+
+def with_heat(pixels: Pixels, heat: NDArray[np.floating], box: Sequence[float]) -> Pixels:
+    """Tint a box of the pixels where `heat`, from 0 to 1, is high."""
+    x1, y1, x2, y2 = (round(value) for value in box)
+    tinted = pixels.copy()
+    if (inside := tinted[y1:y2, x1:x2]).size:
+        level = cv2.resize(heat.astype(np.float32), inside.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(
+            0, 1
+        )
+        colours = cv2.applyColorMap((level * 255).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
+        share = 0.65 * level[..., None] ** 2
+        inside[:] = inside * (1 - share) + colours * share
+    return tinted

@@ -5,20 +5,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from fedinspect.datasets.images import (
-    IMAGE_SUFFIXES,
-    OTHER_PICTURES,
-    BrokenImageError,
-    Size,
-    files_under,
-    read_picture,
-)
-from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Size, files_under, read_picture
+from fedinspect.datasets.labelled import Dataset, LabelledImage, unread_pictures
 from fedinspect.datasets.labels.class_names import IGNORED, ClassMatcher, unknown_class
 from fedinspect.datasets.labels.json_formats import read_json
 from fedinspect.datasets.labels.placement import ImageFinder, place, twin_folders
@@ -69,11 +62,7 @@ class _FolderReader:
     def read(self) -> Dataset:
         files, label_files = self._files()
         paths = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-        self._notes += [
-            f"{file}: this kind of picture is not read; save it as JPEG or PNG."
-            for file in files
-            if file.suffix.lower() in OTHER_PICTURES
-        ]
+        self._notes += unread_pictures(files)
         labels = self._labels_by_image(label_files, ImageFinder(paths))
 
         images, broken = [], set()
@@ -87,10 +76,10 @@ class _FolderReader:
                 broken.add(path)
         self._problems += [unknown_class(name, list(where)) for name, where in self._unknown.items()]
         accounted = broken | {image.path for image in images}
-        return Dataset(
-            source=self._source,
-            classes=tuple(self._matcher.classes),
-            images=_group_copies(images),
+        return Dataset.of(
+            self._source,
+            self._matcher.classes,
+            images,
             unlabelled=[path for path in paths if path not in accounted],
             formats=sorted({entry.format for entries in labels.values() for entry in entries}),
             problems=list(dict.fromkeys(self._problems)),
@@ -202,10 +191,3 @@ def _scan_all(paths: list[Path]) -> Iterator[_Scan | BrokenImageError]:
         for scan in ahead(_scan, paths):
             bar.update()
             yield scan
-
-
-def _group_copies(images: list[LabelledImage]) -> list[LabelledImage]:
-    """Give equal pixels one group, whatever their files are called, and an order free of names."""
-    images = sorted(images, key=lambda image: (image.fingerprint, image.group))
-    groups: dict[str, str] = {}
-    return [replace(image, group=groups.setdefault(image.fingerprint, image.group)) for image in images]

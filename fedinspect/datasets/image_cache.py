@@ -1,7 +1,10 @@
-"""Training images at working size, kept in memory up to a fixed budget."""
+"""What training has made of each image, kept in memory up to a fixed budget."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
 
 from fedinspect.datasets.images import Pixels, Size, fit, read_picture
 from fedinspect.datasets.labelled import LabelledImage
@@ -11,29 +14,46 @@ BUDGET_BYTES = 1 << 30
 
 
 class ImageCache:
-    """Keeps what it read first and decodes the rest each time.
+    """Keeps what it made first and makes the rest each time.
 
     Training visits images in random order, so evicting one for another would gain nothing.
     """
 
     def __init__(self, budget_bytes: int = BUDGET_BYTES) -> None:
         self._budget = budget_bytes
-        self._kept: dict[tuple[str, Size], Pixels] = {}
+        self._kept: dict[tuple[str, Hashable], NDArray[Any]] = {}
         self._used = 0
         self._lock = threading.Lock()
 
-    def fitted(self, images: Sequence[LabelledImage], canvas: Size) -> list[Pixels]:
-        """Return the images at working size, decoding side by side those that are not kept."""
-        kept = [self._kept.get((image.fingerprint, canvas)) for image in images]
-        missing = [image for image, pixels in zip(images, kept, strict=True) if pixels is None]
-        decoded = ahead(lambda image: self._decode(image, canvas), missing)
-        return [next(decoded) if pixels is None else pixels for pixels in kept]
+    def one(
+        self, image: LabelledImage, form: Hashable, make: Callable[[LabelledImage], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """`form` must tell apart all that `make` depends on besides the pixels."""
+        key = (image.fingerprint, form)
+        if (array := self._kept.get(key)) is None:
+            array = make(image)
+            with self._lock:
+                if key not in self._kept and self._used + array.nbytes <= self._budget:
+                    self._kept[key] = array
+                    self._used += array.nbytes
+        return array
 
-    def _decode(self, image: LabelledImage, canvas: Size) -> Pixels:
-        key = (image.fingerprint, canvas)
-        pixels = fit(read_picture(image.path, enough=canvas), canvas)
+    def many(
+        self, images: Sequence[LabelledImage], form: Hashable, make: Callable[[LabelledImage], NDArray[Any]]
+    ) -> list[NDArray[Any]]:
+        """Make side by side those that are not kept."""
+        kept = [self._kept.get((image.fingerprint, form)) for image in images]
+        missing = [image for image, array in zip(images, kept, strict=True) if array is None]
+        made = ahead(lambda image: self.one(image, form, make), missing)
+        return [next(made) if array is None else array for array in kept]
+
+    def fitted(self, images: Sequence[LabelledImage], canvas: Size) -> list[Pixels]:
+        return self.many(images, canvas, lambda image: fit(read_picture(image.path, enough=canvas), canvas))
+
+    def clear(self) -> None:
         with self._lock:
-            if key not in self._kept and self._used + pixels.nbytes <= self._budget:
-                self._kept[key] = pixels
-                self._used += pixels.nbytes
-        return pixels
+            self._kept, self._used = {}, 0
+
+
+IMAGES = ImageCache()
+"""One budget for the process, however many plants it simulates."""

@@ -49,6 +49,8 @@ class Picture:
     size: Size
     orientation: int = 1
     """The EXIF code of the turn that made it upright."""
+    deep: NDArray[np.generic] | None = None
+    """The pixels at the file's own depth, if that is more than 8 bits."""
 
 
 def decode(content: bytes, *, enough: Size | None = None) -> Picture:
@@ -85,7 +87,7 @@ def decode(content: bytes, *, enough: Size | None = None) -> Picture:
     if pixels is None:
         raise BrokenImageError("the image is cut off or damaged")
     size = upright if reduction else (pixels.shape[1], pixels.shape[0])
-    return Picture(_to_8_bits(pixels), size, orientation)
+    return Picture(_to_8_bits(pixels), size, orientation, None if pixels.dtype == np.uint8 else pixels)
 
 
 def _to_8_bits(pixels: NDArray[np.generic]) -> Pixels:
@@ -117,14 +119,18 @@ def fitted_size(size: Size, canvas: Size) -> Size:
 
 
 def fit(picture: Picture, canvas: Size) -> Pixels:
-    """Resize to touch the canvas from inside, keeping the shape.
+    """Resize to touch the canvas from inside, keeping the shape."""
+    return stretch(picture.pixels, fitted_size(picture.size, canvas))
 
-    Halving first averages all pixels, so that a thin scratch is not stepped over.
-    """
-    width, height = fitted_size(picture.size, canvas)
-    pixels = picture.pixels
-    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
-        pixels = cast(Pixels, cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+
+def stretch(pixels: Pixels, size: Size) -> Pixels:
+    """Resize. Halving first averages all pixels, so that a thin scratch is not stepped over."""
+    width, height = size
+    while pixels.shape[1] >= 2 * width or pixels.shape[0] >= 2 * height:
+        fx, fy = (
+            0.5 if have >= 2 * want else 1 for have, want in zip(pixels.shape[1::-1], size, strict=True)
+        )
+        pixels = cast(Pixels, cv2.resize(pixels, None, fx=fx, fy=fy, interpolation=cv2.INTER_AREA))
     if pixels.shape[:2] == (height, width):
         return pixels
     return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR))

@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedinspect.datasets.images import Size
+from fedinspect.datasets.images import OTHER_PICTURES, Size
 from fedinspect.errors import UserError, listing
 
 
@@ -26,6 +26,10 @@ class LabelledImage:
     """x1, y1, x2, y2 as shares of the upright image."""
     crowd: NDArray[np.bool_]
     """COCO's regions of many objects: trained on like any box, but left out of scores."""
+
+    def own_random(self) -> np.random.Generator:
+        """Seeded by the pixels, so that an image is treated alike at any plant."""
+        return np.random.default_rng(int(self.fingerprint[:16], 16))
 
     @property
     def pixel_boxes(self) -> NDArray[np.float64]:
@@ -45,6 +49,18 @@ class Dataset:
     """Faults that stop training, each naming its file."""
     notes: Sequence[str] = ()
 
+    @classmethod
+    def of(
+        cls, source: Path, classes: Sequence[str], images: Iterable[LabelledImage], **findings: Any
+    ) -> Self:
+        """Give equal pixels one group, whatever their files are called, and an order free of names."""
+        groups: dict[str, str] = {}
+        ordered = sorted(images, key=lambda image: (image.fingerprint, image.group))
+        grouped = [
+            replace(image, group=groups.setdefault(image.fingerprint, image.group)) for image in ordered
+        ]
+        return cls(source, tuple(classes), grouped, **findings)
+
     def require_sound(self) -> Self:
         if self.problems:
             raise UserError(
@@ -54,8 +70,8 @@ class Dataset:
         if not self.images:
             raise UserError(
                 f"{self.source} has no labelled images ({len(self.unlabelled)} without labels). "
-                "Name the folder that holds both the images and their YOLO, Pascal VOC, COCO, "
-                "CVAT, Label Studio or LabelMe labels."
+                "Name the folder that holds both the images and their labels: an export of boxes for "
+                "detection; else folders called ok and nok, or a table."
             )
         return self
 
@@ -97,3 +113,12 @@ class Dataset:
                 + image.boxes.tobytes()
             )
         return digest.hexdigest()
+
+
+def unread_pictures(files: Iterable[Path]) -> list[str]:
+    """Return a note on each picture of a kind that is not read."""
+    return [
+        f"{file}: this kind of picture is not read; save it as JPEG or PNG."
+        for file in files
+        if file.suffix.lower() in OTHER_PICTURES
+    ]

@@ -10,12 +10,12 @@ from pydantic import Field, StringConstraints
 
 from fedinspect.federation.ring import MAX_PLANTS
 from fedinspect.shared_models.release import Sha256
-from fedinspect.shared_models.task import Arrays
+from fedinspect.shared_models.task import Arrays, SharedModel
 from fedinspect.usecase import Name, Settings
 
 PROTOCOL = 1
 MAX_SEED = 2**32 - 1
-_FACT = "fact."
+_FACT, _ATTACHMENT = "fact.", "attachment."
 
 Receipt = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]
 """A random name that a plant gives its update."""
@@ -76,10 +76,23 @@ class Parcel:
         return len(self.header) + len(self.payload)
 
 
-def fact_arrays(facts: Arrays) -> Arrays:
-    """Return a model's facts under names that set them apart from the weights."""
-    return {_FACT + name: np.ascontiguousarray(fact) for name, fact in facts.items()}
+def fact_arrays(model: SharedModel) -> Arrays:
+    """Return a model's facts, under names that set them apart from the weights."""
+    return {_FACT + name: np.ascontiguousarray(fact) for name, fact in model.facts.items()}
+
+
+def full_copy(model: SharedModel) -> Arrays:
+    attachments = {_ATTACHMENT + name: array for name, array in model.attachments.items()}
+    return fact_arrays(model) | attachments | {"weights": model.weights}
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def facts_in(arrays: Arrays) -> Arrays:
-    return {name.removeprefix(_FACT): array for name, array in arrays.items() if name.startswith(_FACT)}
+    return _under(_FACT, arrays)
+
+
+def model_in(arrays: Arrays) -> SharedModel:
+    return SharedModel(arrays["weights"], facts_in(arrays), _under(_ATTACHMENT, arrays))

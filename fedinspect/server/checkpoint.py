@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from fedinspect.errors import UserError
 from fedinspect.federation.array_files import write_arrays
-from fedinspect.federation.messages import fact_arrays, facts_in
+from fedinspect.federation.messages import full_copy, model_in
 from fedinspect.files import replacing
 from fedinspect.shared_models.release import Metrics, Origin
 from fedinspect.shared_models.task import SharedModel, Vector
@@ -47,7 +47,7 @@ class Checkpoint:
         return cls(Progress(seed=seed, origin=origin), model)
 
     def save(self, file: Path) -> None:
-        arrays = fact_arrays(self.model.facts) | {"weights": self.model.weights, "carry": self.carry}
+        arrays = full_copy(self.model) | {"carry": self.carry}
         with replacing(file) as scratch:
             write_arrays(scratch, arrays, {"progress": self.progress.model_dump_json()})
 
@@ -59,4 +59,4 @@ class Checkpoint:
                 arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         except (safetensors.SafetensorError, ValidationError) as error:
             raise UserError(f"The checkpoint {file} is damaged, or from a newer version.") from error
-        return cls(progress, SharedModel(arrays["weights"], facts_in(arrays)), arrays["carry"])
+        return cls(progress, model_in(arrays), arrays["carry"])

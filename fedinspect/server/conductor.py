@@ -35,7 +35,7 @@ class Conductor:
         try:
             try:
                 self._train_and_release()
-            except UserError as error:
+            except (UserError, FloatingPointError) as error:
                 self._fail(str(error))
             except (RunInterruptedError, LinkDownError, OSError, sqlite3.OperationalError):
                 raise

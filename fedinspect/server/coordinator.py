@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import uvicorn
 from starlette.applications import Starlette
 
+from fedinspect.allocator import share_freed_memory
 from fedinspect.errors import UserError
 from fedinspect.federation.flower.superlink import LinkDownError, SuperLink
 from fedinspect.federation.flower.switchboard import Switchboard
@@ -92,6 +93,7 @@ class Coordinator:
 
     def serve(self, announce: Callable[[str], None]) -> None:
         """Run until `stop` is called."""
+        share_freed_memory()
         with self._home.occupied():
             remove_leftovers(self._home.folder / "checkpoints")
             tls, services, banner = self._open_ports()

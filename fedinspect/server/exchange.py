@@ -11,7 +11,7 @@ from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
 from fedinspect.federation.flower.envelopes import address, enclose, parcel_in
-from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply, fact_arrays
+from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply, fact_arrays, full_copy
 from fedinspect.server.checkpoint import Progress
 from fedinspect.shared_models.task import Arrays, SharedModel, Step
 
@@ -58,7 +58,7 @@ class Exchange:
         """Yield each plant's update as it arrives, and note why the others sent none."""
         started = time.monotonic()
         step = Step(self.instruction.phase, self.instruction.round)
-        brief = Parcel.of(self.instruction, fact_arrays(self.model.facts) | self.change)
+        brief = Parcel.of(self.instruction, fact_arrays(self.model) | self.change)
         content = enclose(brief), len(brief)
         waiting = self._send(*content, self.plants)
         caught_up: set[str] = set()
@@ -94,7 +94,7 @@ class Exchange:
 
     @cached_property
     def _full_copy(self) -> tuple[RecordDict, int]:
-        parcel = Parcel.of(self.instruction, fact_arrays(self.model.facts) | {"weights": self.model.weights})
+        parcel = Parcel.of(self.instruction, full_copy(self.model))
         return enclose(parcel), len(parcel)
 
     def _send(self, content: RecordDict, size: int, plants: Collection[str]) -> dict[str, str]:

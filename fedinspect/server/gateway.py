@@ -32,6 +32,8 @@ SMALL_REQUEST_BYTES = 32 << 10
 LONGEST_POLL = 20.0
 """Seconds. Proxies drop connections that are silent for much longer."""
 
+_UPLOADS_AT_ONCE = 16
+"""The others wait in the network, and not in memory."""
 _STATUS: dict[Refusal, int] = {
     "unknown": 401, "signature": 401, "revoked": 403, "unconfirmed": 403, "invite": 403, "not-found": 404,
     "superseded": 409, "reconnect": 409, "too-late": 410, "too-large": 413, "too-fast": 429, "malformed": 400,
@@ -47,6 +49,7 @@ def _document(content: BaseModel) -> Response:
 class Gateway:
     def __init__(self, home: CoordinatorHome, presence: Presence, board: Callable[[], Switchboard]) -> None:
         self._home, self._presence, self._board = home, presence, board
+        self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
         self._requests = RateLimit(burst=1000, a_second=300)
         self._downloads = RateLimit(burst=60, a_second=0.5)
         self._strangers = RateLimit(burst=30, a_second=0.5)
@@ -151,9 +154,14 @@ class Gateway:
 
     async def _fleet(self, request: Request) -> Response:
         route = request.url.path.rpartition("/")[2]
-        key, body = await self._from_plant(
-            request, MAX_REQUEST_BYTES if route == "push-object" else SMALL_REQUEST_BYTES
-        )
+        if route != "push-object":
+            return await self._relay(request, route, SMALL_REQUEST_BYTES)
+        enrolment.require_enrolled(self._home, request.headers.get(KEY_HEADER, ""))
+        async with self._uploads:
+            return await self._relay(request, route, MAX_REQUEST_BYTES)
+
+    async def _relay(self, request: Request, route: str, most_bytes: int) -> Response:
+        key, body = await self._from_plant(request, most_bytes)
         board, session = self._board(), request.headers[SESSION_HEADER]
         self._presence.hear(key)
         if route == "pull-messages":

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from flwr.app import Context
@@ -92,13 +92,15 @@ class RoundLoop:
         outcome = self.task.phases[step.phase].absorb(step, model.facts, aggregate.sums)
         facts, progress = model.facts | outcome.facts, self.state.progress.model_copy(deep=True)
         if aggregate.change is None:
-            broadcast = Broadcast(SharedModel(model.weights, facts), broadcast.hash)
+            broadcast = Broadcast(replace(model, facts=facts), broadcast.hash)
         else:
             change, carry = encode_change(
                 aggregate.change, carry, quantise=self.task.usecase.training.quantise
             )
             weights = apply_change(model.weights, change)
-            broadcast = Broadcast(SharedModel(weights, facts), weights_hash(weights), broadcast.hash, change)
+            broadcast = Broadcast(
+                replace(model, weights=weights, facts=facts), weights_hash(weights), broadcast.hash, change
+            )
             progress.rounds += 1
             progress.counted |= {plant: receipt for plant, receipt in aggregate.receipts.items() if receipt}
 

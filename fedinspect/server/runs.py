@@ -11,7 +11,7 @@ from fedinspect.server import registry, usecases
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import members
-from fedinspect.shared_models.task import Task
+from fedinspect.shared_models.task import Sources, Task
 from fedinspect.shared_models.tasks import make_task
 
 DEADLINE_SECONDS = 3600.0
@@ -42,6 +42,7 @@ def train(
     fresh: bool = False,
     seed: int = 0,
     weights: Path | None = None,
+    detector: Path | None = None,
     quorum: int | None = None,
     deadline: float | None = None,
 ) -> Run:
@@ -52,9 +53,9 @@ def train(
     parent = None if fresh or weights else registry.current(home, name)
     if parent:
         state = Checkpoint.at_start(seed, task.model_of(parent, seed), parent.manifest.origin)
-        _provide_start(home, task, seed)
+        _provide_start(home, task, seed, Sources(detector=detector))
     else:
-        state = Checkpoint.at_start(seed, *task.start(seed, weights))
+        state = Checkpoint.at_start(seed, *task.start(seed, Sources(weights, detector)))
         state.save(home.start_file(name))
     deadline = deadline or DEADLINE_SECONDS
     # A sum over one plant would be that plant's update.
@@ -88,10 +89,10 @@ def _require_idle(home: CoordinatorHome, name: str) -> None:
         )
 
 
-def _provide_start(home: CoordinatorHome, task: Task, seed: int) -> None:
+def _provide_start(home: CoordinatorHome, task: Task, seed: int, sources: Sources) -> None:
     if not (file := home.start_file(task.usecase.id)).exists():
         try:
-            Checkpoint.at_start(seed, *task.start(seed)).save(file)
+            Checkpoint.at_start(seed, *task.start(seed, sources)).save(file)
         except UserError as error:
             log.warning("Plants will not be able to run 'client compare'. %s", error)
 

@@ -15,6 +15,7 @@ from fedinspect.errors import UserError
 from fedinspect.shared_models.runtime import Engine
 
 TOLERANCE = 0.01
+ROUGHLY = 0.25
 _EXPORTING = threading.Lock()
 """The exporter keeps its state in globals."""
 
@@ -26,7 +27,7 @@ def _probes(canvas: Size) -> list[Pixels]:
     return [np.asarray(cv2.resize(blotch, canvas), np.uint8)[None] for blotch in blotches]
 
 
-def to_onnx(module: nn.Module, canvas: Size, outputs: Sequence[str]) -> bytes:
+def to_onnx(module: nn.Module, canvas: Size, outputs: Sequence[str], *, any_width: bool = False) -> bytes:
     """Export a module on the CPU that takes a batch of one RGB image of bytes."""
     graph = io.BytesIO()
     with _EXPORTING, warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -39,20 +40,27 @@ def to_onnx(module: nn.Module, canvas: Size, outputs: Sequence[str]) -> bytes:
             opset_version=17,
             input_names=["image"],
             output_names=outputs,
+            dynamic_axes={name: {2: "width"} for name in ("image", *outputs)} if any_width else None,
         )
     require_agreement(module, graph.getvalue(), canvas)
     return graph.getvalue()
 
 
 def require_agreement(module: nn.Module, graph: bytes, canvas: Size) -> None:
-    engine = Engine(graph, exact=True)
+    """Compare value by value in fp32, and as a whole at the precision that inspection will use."""
+    engine, as_served = Engine(graph, exact=True), Engine(graph)
     for probe in _probes(canvas):
         with torch.no_grad():
             expected = module(torch.from_numpy(probe))
         # Blotches can drive a network far beyond its usual range, and its rounding errors with it.
         slack = TOLERANCE * max(1, *(float(output.abs().max()) / 20 for output in expected))
-        for trained, exported in zip(expected, engine(probe), strict=True):
-            if not np.allclose(exported, trained.numpy(), rtol=TOLERANCE, atol=slack):
+        for output, exported, served in zip(expected, engine(probe), as_served(probe), strict=True):
+            trained = output.numpy()
+            roughly = (
+                np.linalg.norm(served - trained)
+                <= ROUGHLY * np.linalg.norm(trained) + slack * trained.size**0.5
+            )
+            if not (roughly and np.allclose(exported, trained, rtol=TOLERANCE, atol=slack)):
                 raise UserError(
                     "The exported model disagrees with the trained one, so nothing was released. "
                     "Install the versions of torch and OpenVINO that constraints.txt names."

@@ -1,10 +1,10 @@
 """A torch network whose weights are views into one vector, the form in which they travel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,15 +13,24 @@ from fedinspect.errors import UserError
 from fedinspect.shared_models.task import Arrays, SharedModel
 
 
-class FlatNetwork:
-    """`pace` gives each parameter's learning rate as a share of the run's; 0 freezes it.
+class PacedModule(nn.Module):
+    def pace(self, parameter: str) -> float:
+        """Return a parameter's learning rate as a share of the run's; 0 freezes it."""
+        return 1
 
-    BatchNorm layers at full pace learn their statistics together, as facts. The others are
-    pretrained, and their statistics are frozen weights.
+
+Module = TypeVar("Module", bound=PacedModule)
+
+
+class FlatNetwork(Generic[Module]):
+    """BatchNorm layers at full pace learn their statistics together, as facts.
+
+    The others are pretrained, and their statistics are frozen weights.
     """
 
-    def __init__(self, module: nn.Module, pace: Callable[[str], float], device: torch.device) -> None:
-        self.module = module.to(device).eval()
+    def __init__(self, module: Module, device: torch.device) -> None:
+        pace = module.pace
+        self.module: Module = module.to(device).eval()
         self.device = device
         norms = {name: m for name, m in module.named_modules() if isinstance(m, nn.BatchNorm2d)}
         self.shared_norms = [norm for name, norm in norms.items() if pace(f"{name}.weight") == 1]

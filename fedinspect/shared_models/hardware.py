@@ -1,8 +1,6 @@
 """Where, and at what precision, networks train."""
 
-import ctypes
 import os
-import platform
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -25,18 +23,8 @@ def training_device() -> torch.device:
     choices = ["cpu", *["cuda"] * bool(gpus), *gpus]
     if name not in choices:
         raise UserError(f"FEDINSPECT_DEVICE is '{name}', but this machine has: {', '.join(choices)}.")
-    _keep_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     return torch.device(name)
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from handing each step's activations back, to fault them in again the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 512 << 20)
 
 
 def fast_precision(device: torch.device) -> AbstractContextManager[Any]:

@@ -1,16 +1,21 @@
 """What every task answers about one part."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fedinspect.datasets.images import BrokenImageError, Picture, Pixels, Size, decode, is_blank, read_picture
-from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.progress import progress_bar
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.tasks import parse_usecase, read_sound_data, task_module
+from fedinspect.threads import ahead
 
 
 class Verdict(StrEnum):
@@ -28,6 +33,8 @@ class Inspection:
     reason: str = ""
     findings: dict[str, Any] = field(default_factory=dict)
     """The task's own fields of the JSON output."""
+    heatmaps: Sequence[NDArray[np.float64]] = ()
+    """Where the model sees something wrong, for the tasks that can say."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,18 @@ class Evaluation:
 
     @property
     def headline(self) -> float | None:
-        return next(iter(self.metrics.values()))
+        return self.metrics[self.headline_name]
+
+    @property
+    def headline_name(self) -> str:
+        return next(iter(self.metrics))
 
 
 class Inspector(ABC):
     """A release, ready to judge parts. Safe to call from several threads."""
 
-    canvas: Size
+    enough: Size | None = None
+    """A size beyond which a picture's detail is of no use."""
 
     def __init__(self, release: Release, *, bulk: bool = False) -> None:
         self.release = release
@@ -54,14 +66,22 @@ class Inspector(ABC):
         """Judge an image. One that is unreadable or blank gets the verdict `error`."""
         try:
             if isinstance(image, Path):
-                image = read_picture(image, enough=self.canvas)
+                image = read_picture(image, enough=self.enough)
             elif isinstance(image, bytes):
-                image = decode(image, enough=self.canvas)
+                image = decode(image, enough=self.enough)
             if is_blank(image.pixels):
                 return self.failure("the image is blank")
             return self._judge(image, min_confidence)
         except (BrokenImageError, FloatingPointError) as error:
             return self.failure(str(error))
+
+    def inspect_all(self, images: Sequence[LabelledImage]) -> list[Inspection]:
+        with progress_bar("Evaluating", len(images), "image") as bar:
+            inspections = []
+            for inspection in ahead(self.inspect, [image.path for image in images]):
+                inspections.append(inspection)
+                bar.update()
+        return inspections
 
     def failure(self, reason: str) -> Inspection:
         return Inspection(Verdict.ERROR, None, reason)
@@ -88,4 +108,4 @@ def open_inspector(release: Release | Path, *, bulk: bool = False) -> Inspector:
 def evaluate(release: Release | Path, data: Path, renames: Mapping[str, str] | None = None) -> Evaluation:
     """Score a release on all the labelled images of a folder."""
     inspector = open_inspector(release, bulk=True)
-    return inspector.evaluate(read_sound_data(inspector.usecase, data, renames))
+    return inspector.evaluate(read_sound_data(inspector.usecase, data, renames, to_test=True))

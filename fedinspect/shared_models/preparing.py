@@ -9,6 +9,7 @@ from fedinspect.datasets.images import encode
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
 from fedinspect.files import data_folders, replacing, require_outside
+from fedinspect.shared_models.anomaly.regions import detector_parts, pin_of
 from fedinspect.shared_models.tasks import load_usecase, parse_usecase, read_data, task_module
 from fedinspect.usecase import UseCase, as_name, read_yaml
 
@@ -22,15 +23,17 @@ def init(
     *,
     classes: Sequence[str] | None = None,
     renames: Mapping[str, str] | None = None,
+    detector: Path | None = None,
 ) -> UseCase:
     """Write a use case for the data, or for the given classes if there is no data."""
     advice = task_module(task, "advice")
-    if not data and not classes:
-        raise UserError("Name a folder of labelled images, or the classes with --classes.")
     if out.exists():
         raise UserError(f"{out} exists already. Remove it, or choose another file with --out.")
     require_outside(out, data_folders(data))
     body = advice.draft(data, classes, renames or {})
+    if detector:
+        body += "# Pins the detector; give it as --detector when a run starts.\n"
+        body += f"detector: {pin_of(detector_parts(detector))}\n"
     first, *others = [folder.resolve() for folder in data_folders(data)] or [Path(out.stem)]
     shared = (folder for folder in (first, *first.parents) if all(o.is_relative_to(folder) for o in others))
     name = as_name(next(shared, Path()).name or out.stem)

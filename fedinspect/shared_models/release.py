@@ -16,10 +16,12 @@ from fedinspect.usecase import Settings, explain
 
 MANIFEST = "manifest.json"
 SIGNATURE = "manifest.sig"
+WEIGHTS = "weights.safetensors"
+GRAPH = "model.onnx"
 MODEL_CARD = "model-card.md"
 MAX_PART_BYTES = 1 << 30
 
-PartName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9-]{1,40}\.(safetensors|onnx|md)$")]
+PartName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9-]{1,40}\.(safetensors|onnx|json|md)$")]
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 

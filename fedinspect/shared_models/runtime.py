@@ -2,9 +2,11 @@
 
 import sys
 import threading
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
@@ -12,9 +14,10 @@ from numpy.typing import NDArray
 from fedinspect.errors import UserError
 
 OPERATORS = frozenset(
-    """Add BatchNormalization Cast Clip Concat Constant ConstantOfShape Conv Div Equal Expand Gather
-    GlobalAveragePool HardSigmoid HardSwish Identity MatMul MaxPool Mul ReduceMean ReduceSum Relu
-    Reshape Resize Shape Sigmoid Slice Softmax Split Squeeze Sub Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    """Add AveragePool BatchNormalization Cast Clip Concat Constant ConstantOfShape Conv ConvTranspose Div
+    Equal Expand Flatten Gather GlobalAveragePool HardSigmoid HardSwish Identity MatMul MaxPool Mul Pad
+    ReduceL2 ReduceMean ReduceMin ReduceSum Relu Reshape Resize Shape Sigmoid Slice Softmax Split Squeeze Sub
+    Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
 """None of these holds a subgraph, loops or reads a file."""
 
@@ -29,7 +32,15 @@ def _import_openvino() -> ModuleType:
         import openvino
     finally:
         del sys.modules[converter]
+
+    def on_demand(name: str) -> Any:
+        """A program around us that wants the converter still gets it."""
+        if name != "convert_model":
+            raise AttributeError(name)
+        return import_module(converter).convert_model
+
     module: ModuleType = openvino
+    vars(module).setdefault("__getattr__", on_demand)
     return module
 
 
@@ -74,4 +85,7 @@ class Engine:
         """Return the outputs, which the same thread's next call overwrites."""
         if not hasattr(self._thread, "request"):
             self._thread.request = self._compiled.create_infer_request()
-        return list(self._thread.request.infer([batch], share_inputs=True, share_outputs=True).values())
+        outputs = list(self._thread.request.infer([batch], share_inputs=True, share_outputs=True).values())
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise FloatingPointError("the model's output is not finite")
+        return outputs

@@ -31,6 +31,17 @@ class SharedModel:
     """Every weight in one vector, those that training moves first."""
     facts: Arrays
     """Small results of earlier steps, such as the image size. Plants get them exactly."""
+    attachments: Arrays = field(default_factory=dict)
+    """Large things that never change in a run. They travel only with a full copy."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Files that whoever starts a run may bring. A use case can name none."""
+
+    weights: Path | None = None
+    detector: Path | None = None
+    """The release that finds the regions to inspect."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +131,7 @@ class Task(ABC):
     def __init__(self, usecase: UseCase) -> None: ...
 
     @abstractmethod
-    def start(self, seed: int, weights: Path | None = None) -> tuple[SharedModel, Origin]:
+    def start(self, seed: int, sources: Sources | None = None) -> tuple[SharedModel, Origin]:
         """Return a new model, from the starter's own checkpoint if there is one."""
 
     @abstractmethod

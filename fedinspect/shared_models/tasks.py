@@ -14,7 +14,7 @@ from fedinspect.progress import log
 from fedinspect.shared_models.task import Task
 from fedinspect.usecase import UseCase, explain, read_yaml
 
-TASKS = {"detection": "fedinspect.shared_models.detection"}
+TASKS = {name: f"fedinspect.shared_models.{name}" for name in ("detection", "anomaly", "seam")}
 """Each package has `settings.USE_CASE`, `task.TASK`, `inspector.INSPECTOR` and `advice`."""
 
 
@@ -46,14 +46,20 @@ def make_task(usecase: UseCase) -> Task:
     return task
 
 
-def read_data(usecase: UseCase, source: Path, renames: Mapping[str, str] | None = None) -> Dataset:
-    dataset: Dataset = task_module(usecase.task, "advice").read(usecase, source, renames)
+def read_data(
+    usecase: UseCase, source: Path, renames: Mapping[str, str] | None = None, *, to_test: bool = False
+) -> Dataset:
+    dataset: Dataset = task_module(usecase.task, "advice").read(
+        usecase, source, renames or {}, to_test=to_test
+    )
     return dataset
 
 
-def read_sound_data(usecase: UseCase, source: Path, renames: Mapping[str, str] | None = None) -> Dataset:
+def read_sound_data(
+    usecase: UseCase, source: Path, renames: Mapping[str, str] | None = None, *, to_test: bool = False
+) -> Dataset:
     """Refuse data with problems, and say what is left out."""
-    dataset = read_data(usecase, source, renames).require_sound()
+    dataset = read_data(usecase, source, renames, to_test=to_test).require_sound()
     if dataset.notes:
         log.warning("In %s:\n%s", source, listing(dataset.notes))
     if unlabelled := dataset.unlabelled:

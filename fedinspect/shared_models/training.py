@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Any, Generic
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedinspect.shared_models.flat_network import FlatNetwork
+from fedinspect.shared_models.flat_network import FlatNetwork, Module
 from fedinspect.shared_models.schedule import Schedule, example_order
 from fedinspect.shared_models.task import (
     WEIGHT,
@@ -29,16 +30,16 @@ WEIGHT_DECAY = 0.01
 BETAS = (0.9, 0.99)
 
 
-class TrainingPhase(Phase):
+class TrainingPhase(Phase, Generic[Module]):
     """A task supplies the loss of each batch; the optimiser's state stays at the plant."""
 
-    def __init__(self, training: Training, network: Callable[[], FlatNetwork]) -> None:
+    def __init__(self, training: Training, network: Callable[[], FlatNetwork[Module]]) -> None:
         self._training = training
         self._network = network
 
     @abstractmethod
     def losses(
-        self, batches: NDArray[np.int64], facts: Arrays, local: Local, random: np.random.Generator
+        self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
     ) -> Iterator[Tensor]:
         """Yield the loss of each row of indices into the training data, when asked for it."""
 
@@ -62,7 +63,7 @@ class TrainingPhase(Phase):
         if examples:
             batches = example_order(examples, schedule, step.round, local.seed)
             random = np.random.default_rng([*local.seed, 1, step.round])
-            losses = self.losses(batches, model.facts, local, random)
+            losses = self.losses(batches, model, local, random)
             mean_loss = _descend(network, optimiser, losses, schedule.rates(step.round), live_norms=live)
 
         weight = schedule.weight(examples)
@@ -91,7 +92,7 @@ def _norms_are_live(schedule: Schedule, step: Step, facts: Arrays) -> bool:
 class _Optimiser:
     """AdamW over stretches of the flat vector, with its state as plain arrays."""
 
-    def __init__(self, network: FlatNetwork, memory: Arrays) -> None:
+    def __init__(self, network: FlatNetwork[Any], memory: Arrays) -> None:
         self._moments = (
             torch.tensor(memory["adam_moments"], device=network.device)
             if memory
@@ -124,7 +125,7 @@ class _Optimiser:
 
 
 def _descend(
-    network: FlatNetwork,
+    network: FlatNetwork[Any],
     optimiser: _Optimiser,
     losses: Iterator[Tensor],
     rates: list[float],

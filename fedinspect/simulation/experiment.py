@@ -15,6 +15,7 @@ from fedinspect.shared_models.inspection import open_inspector
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.schedule import Schedule
+from fedinspect.shared_models.task import Sources
 from fedinspect.shared_models.tasks import make_task, read_sound_data
 from fedinspect.simulation import splits, workspace
 from fedinspect.simulation.local_run import train_locally
@@ -33,6 +34,7 @@ def simulate(
     compare: bool = False,
     seed: int = 0,
     weights: Path | None = None,
+    detector: Path | None = None,
     renames: Mapping[str, str] | None = None,
     out: Path | None = None,
 ) -> Results:
@@ -45,15 +47,16 @@ def simulate(
     if not 1 <= (plants or len(data)) <= MAX_PLANTS:
         raise UserError(f"A federation has 1 to {MAX_PLANTS} plants.")
     datasets = [read_sound_data(usecase, source, renames) for source in data]
-    unseen = read_sound_data(usecase, test, renames) if test else None
+    unseen = read_sound_data(usecase, test, renames, to_test=True) if test else None
     if unseen:
         datasets = [_without(dataset, unseen) for dataset in datasets]
     held = splits.split(datasets[0], plants, split or "iid", seed) if plants else _named(datasets)
 
+    sources = Sources(weights, detector)
     experiment = workspace.experiment_id(usecase, held, seed, weights)
     out = out or Path("runs", f"{usecase.id}-{experiment[:8]}")
     with workspace.claim(out, experiment, [*data, *filter(None, [test])]):
-        return _Experiment(usecase, held, unseen, seed, weights, out).run(compare=compare)
+        return _Experiment(usecase, held, unseen, seed, sources, out).run(compare=compare)
 
 
 def _without(dataset: Dataset, test: Dataset) -> Dataset:
@@ -86,7 +89,7 @@ class _Experiment:
     plants: Mapping[str, Dataset]
     test: Dataset | None
     seed: int
-    weights: Path | None
+    sources: Sources
     out: Path
 
     @cached_property
@@ -104,7 +107,7 @@ class _Experiment:
         if caveat := state.progress.metrics.caveat:
             log.warning("%s", caveat)
         results = Results(
-            metric=federated.release.manifest.metric,
+            metric=federated.overall.headline_name,
             scored_on="test" if self.test else "validation",
             federated=federated.score,
             plants=len(self.plants),
@@ -148,7 +151,7 @@ class _Experiment:
     ) -> tuple[ScoredModel, Checkpoint]:
         task, folder = make_task(usecase), self.out / workspace.STATE / name
         state = train_locally(
-            task, plants, seed=self.seed, weights=self.weights, folder=folder, title=f"Training {title}"
+            task, plants, seed=self.seed, sources=self.sources, folder=folder, title=f"Training {title}"
         )
         workspace.drop_plant_memory(folder)
         progress = state.progress
@@ -161,5 +164,5 @@ class _Experiment:
         by_data = {
             plant: inspector.evaluate(validation).headline for plant, (_, validation) in self._parts.items()
         }
-        by_data["test images" if self.test else "all plants"] = overall.headline
+        by_data[f"test images ({overall.headline_name})" if self.test else "all plants"] = overall.headline
         return ScoredModel(title, release, progress, overall, by_data), state

@@ -63,7 +63,7 @@ def live_demo(task: str, out: Path, say: Callable[[str], None]) -> None:
                 "--cpus",
                 max(1, usable_cores() // len(data.plants)),
             )
-        run = next(iter(runs.active(home)), None) or runs.train(home, usecase.id)
+        run = next(iter(runs.active(home)), None) or runs.train(home, usecase.id, detector=data.detector)
         say(wait_for_run(home, run.id)["note"])
         say(f"The state and logs are in {root}. The pages stay up until you press Ctrl-C.")
         coordinator.wait()

@@ -19,7 +19,7 @@ from fedinspect.progress import progress_bar
 from fedinspect.server.checkpoint import Checkpoint, Progress
 from fedinspect.server.exchange import Oversight
 from fedinspect.server.rounds import RoundLoop
-from fedinspect.shared_models.task import Step, Task
+from fedinspect.shared_models.task import Sources, Step, Task
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -65,14 +65,14 @@ def train_locally(
     *,
     seed: int = 0,
     folder: Path,
-    weights: Path | None = None,
+    sources: Sources | None = None,
     title: str = "Training",
     watcher: Watcher | None = None,
 ) -> Checkpoint:
     """Run to the end, from the checkpoint in `folder` if there is one."""
     file = folder / CHECKPOINT
     remove_leftovers(folder)
-    state = Checkpoint.load(file) if file.exists() else Checkpoint.at_start(seed, *task.start(seed, weights))
+    state = Checkpoint.load(file) if file.exists() else Checkpoint.at_start(seed, *task.start(seed, sources))
     nodes = {name: node for node, name in enumerate(plants, start=2)}
     participants = {
         node: Participant(name, task, plants[name], folder / str(node)) for name, node in nodes.items()

@@ -11,7 +11,7 @@ from fedinspect.shared_models.inspection import open_inspector
 from fedinspect.simulation.results import Results, ScoredModel
 from fedinspect.usecase import UseCase
 
-_TILE = (300, 300)
+_TILE, _STRIP = (300, 300), (1100, 200)
 _PICTURES = 6
 _MODELS_SHOWN = 5
 """In charts and pictures; the tables list all."""
@@ -44,10 +44,12 @@ def _pictures(models: Sequence[ScoredModel], unseen: Dataset) -> list[str]:
     inspectors = {model.title: open_inspector(model.release) for model in models}
     rows = []
     for image in varied_sample(unseen.images, _PICTURES):
-        picture = resized(read_picture(image.path, enough=_TILE), _TILE)
-        tiles = [captioned(with_labels(image, unseen.classes, _TILE), "labels")]
+        is_strip = image.size[0] > 3 * image.size[1]
+        tile = _STRIP if is_strip else _TILE
+        picture = resized(read_picture(image.path, enough=tile), tile)
+        tiles = [captioned(with_labels(image, unseen.classes, tile), "labels")]
         for title, inspector in inspectors.items():
             inspection = inspector.inspect(image.path)
             tiles.append(captioned(inspector.draw(picture, inspection), f"{title}: {inspection.verdict}"))
-        rows.append(base64.b64encode(encode(sheet(tiles, len(tiles)))).decode())
+        rows.append(base64.b64encode(encode(sheet(tiles, 1 if is_strip else len(tiles)))).decode())
     return rows

@@ -132,6 +132,7 @@ BROKEN = {
     "exports that disagree": (coco(bbox=[0, 0, 9, 9]) | {"a.xml": VOC}, "disagree about a.png"),
     "two images of one name": (YOLO | {"images/a.jpg": png(1)}, "it could label"),
     "region with no label": (label_studio(x=1, y=1, width=9, height=9, rectanglelabels=[]), "with no label"),
+    "box with no name": (cvat('<box label=" " xtl="2" ytl="1" xbr="6" ybr="4"/>'), "no class name"),
     "missing category": (coco(category_id=9), "instances.json: annotation"),
 }
 

@@ -95,7 +95,7 @@ class StandInTask(Task):
         self.usecase = usecase
         self.phases = {"train": Pull(usecase.size), "score": Measure()}
 
-    def start(self, seed, weights=None):
+    def start(self, seed, sources=None):
         start = np.random.default_rng(seed).random(self.usecase.size, np.float32) / 10
         return SharedModel(start, {}), Origin(weights="random weights", licence="none")
 
@@ -113,7 +113,7 @@ class StandInTask(Task):
         return Export({"weights.safetensors": model.weights.tobytes()}, {}, len(model.weights))
 
 
-def read(usecase, source, renames):
+def read(usecase, source, renames, to_test):
     if not (source / PLANT_FILE).exists():
         raise UserError(f"{source / PLANT_FILE} is missing.")
     image = LabelledImage(

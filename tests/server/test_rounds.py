@@ -1,6 +1,7 @@
 """The rules of a round, on the in-process grid."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,7 +77,7 @@ def test_plant_whose_weights_differ_gets_a_full_copy(tmp_path, monkeypatch):
 
     def answer(self, parcel):
         if Instruction.model_validate_json(parcel.header).round == 2:
-            self._weights = self._weights + 1
+            self._model = replace(self._model, weights=self._model.weights + 1)
         return honest(self, parcel)
 
     monkeypatch.setattr(Participant, "answer", answer)

@@ -18,7 +18,7 @@ from fedinspect.shared_models.detection.network import build_yolo
 from fedinspect.shared_models.export import require_agreement
 from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.schedule import Schedule, count_examples, example_order, settle_schedule
-from fedinspect.shared_models.task import Local, SharedModel, Step
+from fedinspect.shared_models.task import Local, SharedModel, Sources, Step
 from fedinspect.shared_models.tasks import make_task, parse_usecase, read_data
 from fedinspect.simulation.local_run import train_locally
 from fedinspect.usecase import Training
@@ -113,7 +113,9 @@ def test_backbone_starts_from_the_given_file_and_its_frozen_part_stays(tiny, cab
     task = make_task(tiny.model_copy(update={"network": "mobilenetv3-large"}))
     plants = {"a": read_data(tiny, cabins / "test")}
     task.network().load(
-        train_locally(task, plants, folder=tmp_path / "run", weights=tmp_path / "model.safetensors").model
+        train_locally(
+            task, plants, folder=tmp_path / "run", sources=Sources(tmp_path / "model.safetensors")
+        ).model
     )
     after = task.network().module.yolo.model[0].net.state_dict()
     assert torch.equal(after["conv_stem.weight"], stored["conv_stem.weight"])
@@ -149,7 +151,7 @@ def test_starters_checkpoint_is_loaded_but_one_with_code_or_another_network_is_n
     for name, content in {"own": own, "other": build_yolo("yolo11n", 80), "trap": Trap()}.items():
         torch.save({"model": content}, tmp_path / f"{name}.pt")
     task = make_task(tiny)
-    model, origin = task.start(0, tmp_path / "own.pt")
+    model, origin = task.start(0, Sources(tmp_path / "own.pt"))
     task.network().load(model)
     assert torch.equal(
         task.network().module.yolo.model[4].cv1.conv.weight.cpu(), own.model[4].cv1.conv.weight
@@ -157,7 +159,7 @@ def test_starters_checkpoint_is_loaded_but_one_with_code_or_another_network_is_n
     assert "SHA-256" in origin.weights
     for name, message in {"other": "another network", "trap": "not a plain Ultralytics checkpoint"}.items():
         with pytest.raises(UserError, match=message):
-            task.start(0, tmp_path / f"{name}.pt")
+            task.start(0, Sources(tmp_path / f"{name}.pt"))
     assert not (tmp_path / "ran").exists()
 
 
@@ -181,7 +183,7 @@ def test_runtime_finds_what_the_trained_model_finds(released, cabins):
     release, task, model = released
     images, inspector = read_data(task.usecase, cabins / "test").images[:10], open_inspector(release)
     for image, expected in zip(images, task.phases["score"].detect(model, images), strict=True):
-        found = inspector.detect(read_picture(image.path, enough=inspector.canvas))
+        found = inspector.finder.detect(read_picture(image.path, enough=inspector.enough))
         assert found.confidences[0] == pytest.approx(expected.confidences[0], abs=0.05)
         assert np.abs(found.boxes[:3] - expected.boxes[0]).max(axis=1).min() < 6
 

@@ -13,6 +13,12 @@ GOOD_NAMES = frozenset(
 )
 
 
+def stated_renames(root: Path, renames: Mapping[str, str]) -> dict[str, str]:
+    """Return the folder's own map with the given one over it, by the key of the plant's name."""
+    stored = read_yaml(root / MAP_FILE) if (root / MAP_FILE).exists() else {}
+    return {name_key(ours): str(theirs) for ours, theirs in {**stored, **renames}.items()}
+
+
 class ClassMatcher:
     """With no classes given, it collects the names that it meets."""
 
@@ -20,8 +26,7 @@ class ClassMatcher:
         self.classes = list(classes or ())
         self._collects = classes is None
         self._indices = {name_key(name): index for index, name in enumerate(self.classes)}
-        stored = read_yaml(root / MAP_FILE) if (root / MAP_FILE).exists() else {}
-        self._renames = {name_key(ours): str(theirs) for ours, theirs in {**stored, **renames}.items()}
+        self._renames = stated_renames(root, renames)
         for ours, theirs in self._renames.items():
             if theirs and not self._collects and name_key(theirs) not in self._indices:
                 raise UserError(

@@ -20,6 +20,10 @@ class Shape:
     corners: Corners
     crowd: bool = False
 
+    def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise LabelError("a box has no class name")
+
 
 @dataclass(frozen=True)
 class ImageLabels:

@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
+import threading
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,6 +25,8 @@ from fedinspect.federation.flower import superlink_process
 
 Response = TypeVar("Response", bound=Message)
 
+_AT_ONCE = 4
+"""It serves no faster with more requests in hand, each of which holds several copies of its body."""
 _EMPTY_APP = """
 [project]
 name = "fedinspect"
@@ -54,6 +57,7 @@ class SuperLink:
             text=True,
             start_new_session=True,
         )
+        self._turns = threading.Semaphore(_AT_ONCE)
         # Loopback must never go through a company's proxy.
         headers = {superlink_process.SECRET_HEADER: secret, "content-type": PROTOBUF_MEDIA_TYPE}
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=600)
@@ -93,21 +97,22 @@ class SuperLink:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def post(self, route: str, body: bytes, headers: Mapping[str, str] | None = None) -> httpx.Response:
+    def post(self, route: str, body: bytes, headers: Mapping[str, str] | None = None) -> tuple[int, bytes]:
         try:
-            return self._http.post(f"/v1/{route}", content=body, headers=headers)
+            with self._turns:
+                response = self._http.post(f"/v1/{route}", content=body, headers=headers)
         except httpx.TransportError as error:
             self._process.kill()  # what it has or has not stored is now unknown
             raise LinkDownError("SuperLink does not answer") from error
+        del response.stream  # a reference cycle, which would keep both bodies until the next collection
+        return response.status_code, response.content
 
     def call(self, route: str, request: Message, kind: type[Response]) -> Response:
-        response = self.post(route, request.SerializeToString())
-        if not response.is_success:
+        status, content = self.post(route, request.SerializeToString())
+        if status != httpx.codes.OK:
             self._process.kill()
-            raise LinkDownError(
-                f"SuperLink answered {route} with {response.status_code}: {response.text[:200]}"
-            )
-        return kind.FromString(response.content)
+            raise LinkDownError(f"SuperLink answered {route} with {status}: {content[:200]!r}")
+        return kind.FromString(content)
 
     def register(self, key: ec.EllipticCurvePublicKey) -> int:
         request = control_pb2.RegisterNodeRequest(public_key=public_key_to_bytes(key))

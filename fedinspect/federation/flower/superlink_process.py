@@ -4,6 +4,7 @@ Its Control API asks for no credentials, so without the secret any user of the m
 steer it. Its state is in memory and it starts no apps, so no update reaches a disk and no code runs.
 """
 
+import gc
 import hmac
 import logging
 import os
@@ -15,11 +16,14 @@ import uvicorn
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from fedinspect.allocator import share_freed_memory
+
 SECRET_HEADER = "fedinspect-superlink"  # noqa: S105 - a header's name
 
 
 def main() -> None:
     """Take the secret from standard input, and give the port on standard output."""
+    share_freed_memory()
     secret = sys.stdin.readline().strip().encode()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
@@ -28,6 +32,10 @@ def main() -> None:
     superlink = create_app()
     superlink.state.enable_supernode_auth = True
     logging.getLogger("flwr").setLevel(logging.CRITICAL)
+
+    # Its requests leave their bodies in reference cycles. With all else set aside, collecting often is cheap.
+    gc.freeze()
+    gc.set_threshold(300, 2, 2)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         given = dict(scope["headers"]).get(SECRET_HEADER.encode(), b"")

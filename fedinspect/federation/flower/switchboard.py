@@ -107,10 +107,10 @@ class Switchboard:
         node_headers = {name: headers.get(name, "") for name in _NODE_HEADERS}
 
         def forward(to: str = route, content: bytes = body) -> bytes:
-            response = self.link.post(f"fleet/{to}", content, node_headers)
-            if not response.is_success:
-                raise RefusedError("reconnect", f"SuperLink refused the request ({response.status_code}).")
-            return response.content
+            status, answer = self.link.post(f"fleet/{to}", content, node_headers)
+            if status != 200:
+                raise RefusedError("reconnect", f"SuperLink refused the request ({status}).")
+            return answer
 
         try:
             if route == "activate-node":

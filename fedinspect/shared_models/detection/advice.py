@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.errors import UserError
 from fedinspect.shared_models.detection.canvas import choose_canvas, count_sizes
 from fedinspect.shared_models.detection.settings import DetectionUseCase
 from fedinspect.usecase import name_key
@@ -13,6 +14,8 @@ from fedinspect.usecase import name_key
 
 def draft(data: Sequence[Path], classes: Sequence[str] | None, renames: Mapping[str, str]) -> str:
     """Return the task's lines of a new use case file."""
+    if not data and not classes:
+        raise UserError("Name a folder of labelled images, or the classes with --classes.")
     datasets = [read_dataset(source, classes, renames).require_sound() for source in data]
     if classes is None:
         found = {name_key(name): name for dataset in reversed(datasets) for name in dataset.classes}
@@ -25,7 +28,7 @@ def draft(data: Sequence[Path], classes: Sequence[str] | None, renames: Mapping[
     return "\n".join(lines) + "\n"
 
 
-def read(usecase: DetectionUseCase, source: Path, renames: Mapping[str, str] | None) -> Dataset:
+def read(usecase: DetectionUseCase, source: Path, renames: Mapping[str, str], *, to_test: bool) -> Dataset:
     return read_dataset(source, list(usecase.classes), renames)
 
 

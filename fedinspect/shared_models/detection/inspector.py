@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from fedinspect.datasets.drawing import Mark, marked
-from fedinspect.datasets.images import Picture, Pixels, fit, pad, read_picture
+from fedinspect.datasets.images import Picture, Pixels, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.progress import progress_bar
 from fedinspect.shared_models.detection import coco
-from fedinspect.shared_models.detection.boxes import LOWEST_CONFIDENCE, Detections, decode_boxes
-from fedinspect.shared_models.detection.settings import GRAPH, DetectionUseCase
+from fedinspect.shared_models.detection.finder import Finder
+from fedinspect.shared_models.detection.settings import DetectionUseCase
 from fedinspect.shared_models.detection.verdict import verdict_of
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector
-from fedinspect.shared_models.release import Release
-from fedinspect.shared_models.runtime import Engine
+from fedinspect.shared_models.release import GRAPH, Release
 from fedinspect.threads import ahead
 
 _SCORED_FROM = 0.01
@@ -26,20 +25,12 @@ class DetectionInspector(Inspector):
 
     def __init__(self, release: Release, *, bulk: bool = False) -> None:
         super().__init__(release, bulk=bulk)
-        width, height = release.manifest.inference["image_size"]
-        self.canvas = (width, height)
-        self._names = list(self.usecase.classes)
-        self._thresholds = np.array(release.manifest.inference["thresholds"])
-        self._engine = Engine(release.part(GRAPH), bulk=bulk)
-
-    def detect(self, picture: Picture, lowest: float = LOWEST_CONFIDENCE) -> Detections:
-        distances, logits = self._engine(pad(fit(picture, self.canvas), self.canvas)[None])
-        if not np.isfinite(logits).all():
-            raise FloatingPointError("the model's output is not finite")
-        return decode_boxes(distances[0], logits[0], self.canvas, picture.size, lowest)
+        self.finder = Finder(release.part(GRAPH), release.manifest.inference, bulk=bulk)
+        self.enough = self.finder.canvas
+        self._names, self._thresholds = list(self.usecase.classes), self.finder.thresholds
 
     def _judge(self, picture: Picture, min_confidence: float | None) -> Inspection:
-        found = self.detect(
+        found = self.finder.detect(
             picture, _SCORED_FROM if min_confidence is None else min(min_confidence, _SCORED_FROM)
         )
         strongest = np.zeros(len(self._names))
@@ -71,7 +62,7 @@ class DetectionInspector(Inspector):
 
     def evaluate(self, dataset: Dataset) -> Evaluation:
         def matched(image: LabelledImage) -> list[coco.Matches]:
-            return coco.match(image, self.detect(read_picture(image.path, enough=self.canvas)))
+            return coco.match(image, self.finder.detect(read_picture(image.path, enough=self.enough)))
 
         matches = []
         with progress_bar("Evaluating", len(dataset.images), "image") as bar:

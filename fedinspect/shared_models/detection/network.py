@@ -1,63 +1,18 @@
 """Networks by name: Ultralytics' YOLOs, or a YOLOv8 neck and head on a timm backbone."""
 
-from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
+from fedinspect.shared_models.backbones import BACKBONES, Backbone
 from fedinspect.shared_models.detection import yolo_library as yolo
-from fedinspect.shared_models.detection.settings import BACKBONES, Backbone
+from fedinspect.shared_models.features import BACKBONE_PACE, TimmFeatures, unit_range
+from fedinspect.shared_models.flat_network import PacedModule
 
-BACKBONE_PACE = 0.1
 NECK_WIDTHS = (64, 128, 256)
 LOSS_GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
-_IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-class TimmFeatures(nn.Module):
-    """Maps RGB from 0 to 1 to features at strides 8, 16 and 32. `net` keeps timm's names."""
-
-    mean: Tensor
-    variance: Tensor
-
-    def __init__(self, backbone: Backbone) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN), persistent=False)
-        self.register_buffer("variance", torch.tensor(_IMAGENET_SPREAD) ** 2, persistent=False)
-        self.taps = backbone.stages
-        layers = dict(timm.create_model(backbone.timm_name.partition(".")[0]).named_children())
-        self.net = nn.ModuleDict()
-        for name, layer in layers.items():
-            if name == "global_pool":
-                break
-            self.net[name] = layer[: self.taps[-1]] if name == "blocks" else layer  # type: ignore[index]
-        stem, stages = self._stem_and_stages()
-        # Early layers hold general edges and cost the most to train. On a CPU, so do the
-        # gradients of depthwise filters, which are few.
-        for layer in [*stem, *stages[: backbone.frozen]]:
-            layer.requires_grad_(requires_grad=False)
-        for conv, norm in pairwise(self.modules()):
-            if isinstance(conv, nn.Conv2d) and conv.groups > 1:
-                conv.requires_grad_(requires_grad=False)
-                norm.requires_grad_(requires_grad=False)
-
-    def _stem_and_stages(self) -> tuple[list[nn.Module], list[nn.Module]]:
-        stem = [layer for name, layer in self.net.items() if not name.startswith(("blocks", "layer"))]
-        if "blocks" in self.net:
-            return stem, list(self.net["blocks"].children())
-        return stem, [layer for name, layer in self.net.items() if name.startswith("layer")]
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        stem, stages = self._stem_and_stages()
-        features, taps = nn.functional.batch_norm(images, self.mean, self.variance, eps=1e-12), []
-        for depth, layer in enumerate([*stem, *stages], start=1 - len(stem)):
-            features = layer(features)
-            if depth in self.taps:
-                taps.append(features)
-        return taps
 
 
 class TimmDetector(yolo.DetectionModel):  # type: ignore[misc]
@@ -111,7 +66,7 @@ def build_yolo(name: str, classes: int) -> Any:
     return yolo.DetectionModel(config, nc=classes, verbose=False)
 
 
-class Detector(nn.Module):
+class Detector(PacedModule):
     """Maps a batch of RGB bytes, channels last, to raw predictions for each anchor."""
 
     def __init__(self, name: str, classes: int, *, pretrained: bool) -> None:
@@ -131,7 +86,7 @@ class Detector(nn.Module):
         """Return what Ultralytics' loss takes."""
         head = self.yolo.model[-1]
         head.training = True  # the head alone: it then leaves decoding to us
-        raw: dict[str, Any] = self.yolo.predict(images.permute(0, 3, 1, 2).float().mul_(1 / 255))
+        raw: dict[str, Any] = self.yolo.predict(unit_range(images))
         return raw
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedinspect.datasets.image_cache import ImageCache
-from fedinspect.datasets.images import Size, pad
+from fedinspect.datasets.image_cache import IMAGES
+from fedinspect.datasets.images import pad
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.shared_models.detection import counts
 from fedinspect.shared_models.detection import yolo_library as yolo
@@ -19,6 +19,7 @@ from fedinspect.shared_models.detection.network import Detector
 from fedinspect.shared_models.detection.settings import DetectionUseCase
 from fedinspect.shared_models.flat_network import FlatNetwork
 from fedinspect.shared_models.hardware import fast_precision, prepared
+from fedinspect.shared_models.network_task import canvas_of
 from fedinspect.shared_models.schedule import SIZE_CENSUS, count_examples, settle_schedule
 from fedinspect.shared_models.task import Arrays, Ask, Contribution, Local, Outcome, Phase, SharedModel, Step
 from fedinspect.shared_models.training import TrainingPhase
@@ -29,22 +30,11 @@ SCARCE_WEIGHT = 0.1
 """Such a plant would mostly teach the model that the class does not exist."""
 SCORING_PIXELS = 16 * 224 * 224
 
-_IMAGES = ImageCache()
-
-
-def canvas_of(facts: Arrays) -> Size:
-    return int(facts["canvas"][0]), int(facts["canvas"][1])
-
 
 def _has_plenty(dataset: Dataset) -> NDArray[np.bool_]:
     boxes = dataset.class_counts()
     plenty: NDArray[np.bool_] = boxes > SCARCE * boxes.mean()
     return plenty
-
-
-def _detector(network: FlatNetwork) -> Detector:
-    assert isinstance(network.module, Detector)
-    return network.module
 
 
 class Census(Phase):
@@ -69,23 +59,23 @@ class Census(Phase):
         return Outcome(settled | settle_schedule(self._usecase.training, sums, batch))
 
 
-class Train(TrainingPhase):
-    def __init__(self, usecase: DetectionUseCase, network: Callable[[], FlatNetwork]) -> None:
+class Train(TrainingPhase[Detector]):
+    def __init__(self, usecase: DetectionUseCase, network: Callable[[], FlatNetwork[Detector]]) -> None:
         super().__init__(usecase.training, network)
         self._flips = usecase.flips()
 
     def losses(
-        self, batches: NDArray[np.int64], facts: Arrays, local: Local, random: np.random.Generator
+        self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
     ) -> Iterator[Tensor]:
-        network, canvas = self._network(), canvas_of(facts)
-        detector, window = _detector(network), window_of(canvas)
-        left_to_others = facts["well_known"] & ~_has_plenty(local.training)
+        network, canvas = self._network(), canvas_of(model.facts)
+        detector, window = network.module, window_of(canvas)
+        left_to_others = model.facts["well_known"] & ~_has_plenty(local.training)
         detector.yolo.class_weights = torch.tensor(np.where(left_to_others, SCARCE_WEIGHT, 1)).float()
         criterion = yolo.v8DetectionLoss(detector.yolo)
 
         def views(job: tuple[NDArray[np.int64], np.random.Generator]) -> dict[str, Tensor]:
             images = [local.training.images[index] for index in job[0]]
-            pairs = zip(images, _IMAGES.fitted(images, canvas), strict=True)
+            pairs = zip(images, IMAGES.fitted(images, canvas), strict=True)
             return _as_batch([random_view(*pair, window, self._flips, job[1]) for pair in pairs])
 
         jobs = list(zip(batches, random.spawn(len(batches)), strict=True))
@@ -112,7 +102,7 @@ def _as_batch(views: Sequence[View]) -> dict[str, Tensor]:
 
 
 class Score(Phase):
-    def __init__(self, usecase: DetectionUseCase, network: Callable[[], FlatNetwork]) -> None:
+    def __init__(self, usecase: DetectionUseCase, network: Callable[[], FlatNetwork[Detector]]) -> None:
         self._usecase = usecase
         self._network = network
 
@@ -126,8 +116,7 @@ class Score(Phase):
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
         metrics = counts.metrics(sums, list(self._usecase.classes))
-        target = self._usecase.training.target
-        reached = target is not None and (metrics.score or 0) >= target
+        reached = self._usecase.training.is_reached(metrics.score)
         return Outcome({"thresholds": counts.thresholds(sums)}, metrics=metrics, finished=reached)
 
     def detect(self, model: SharedModel, images: Sequence[LabelledImage]) -> list[Detections]:
@@ -138,7 +127,7 @@ class Score(Phase):
         with torch.no_grad(), network.frozen_norms_folded(), fast_precision(network.device):
             for start in range(0, len(images), size):
                 group = images[start : start + size]
-                pixels = np.stack([pad(fitted, canvas) for fitted in _IMAGES.fitted(group, canvas)])
+                pixels = np.stack([pad(fitted, canvas) for fitted in IMAGES.fitted(group, canvas)])
                 outputs = network.module(torch.from_numpy(pixels).to(network.device))
                 distances, logits = (output.float().cpu().numpy() for output in outputs)
                 for index, image in enumerate(group):

@@ -1,37 +1,18 @@
 """The use case of a detector."""
 
 import re
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from fedinspect.shared_models.backbones import BACKBONES
 from fedinspect.usecase import ClassName, UseCase, name_key
 
 Role = Literal["defect", "required", "neutral"]
-WEIGHTS = "weights.safetensors"
-GRAPH = "model.onnx"
 STRIDE = 32
 MAX_SIDE = 4096
 Side = Annotated[int, Field(ge=64, le=MAX_SIDE, multiple_of=STRIDE)]
 
-
-@dataclass(frozen=True)
-class Backbone:
-    timm_name: str
-    stages: tuple[int, int, int]
-    """How many of its stages lead to strides 8, 16 and 32."""
-    frozen: int
-    """How many of its stages, after the stem, are not trained."""
-    licence: str = "Apache-2.0"
-
-
-BACKBONES = {
-    "mobilenetv4-small": Backbone("mobilenetv4_conv_small.e2400_r224_in1k", (2, 3, 4), 1),
-    "mobilenetv3-small": Backbone("mobilenetv3_small_100.lamb_in1k", (2, 4, 5), 1),
-    "mobilenetv3-large": Backbone("mobilenetv3_large_100.ra_in1k", (3, 5, 6), 2),
-    "resnet18": Backbone("resnet18.a1_in1k", (2, 3, 4), 1),
-}
 YOLOS = tuple(f"{family}{scale}" for family in ("yolov5", "yolov8", "yolo11", "yolo26") for scale in "nsmlx")
 
 _SIDES = re.compile(

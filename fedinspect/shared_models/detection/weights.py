@@ -3,21 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import safetensors.torch
 from torch import Tensor
 
 from fedinspect.errors import UserError
 from fedinspect.shared_models.detection import yolo_library as yolo
 from fedinspect.shared_models.detection.network import Detector
-
-
-def load_backbone(detector: Detector, file: Path) -> None:
-    net = detector.yolo.model[0].net
-    try:
-        stored = safetensors.torch.load_file(file)
-        net.load_state_dict({name: stored[name] for name in net.state_dict()})
-    except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
-        raise UserError(f"{file} is not timm's model.safetensors for this network's backbone.") from error
 
 
 def load_checkpoint(detector: Detector, file: Path) -> None:

@@ -1,0 +1,1 @@
+"""Learns what good parts look like, and rejects what looks otherwise."""

@@ -1,0 +1,98 @@
+"""Judges parts with an anomaly release."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fedinspect.datasets.drawing import Mark, marked, with_heat
+from fedinspect.datasets.flaws import with_flaw
+from fedinspect.datasets.graded import is_defective
+from fedinspect.datasets.images import Picture, Pixels, read_picture
+from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.shared_models.anomaly.calibration import own_threshold
+from fedinspect.shared_models.anomaly.regions import PARTS, Region, Regions, whole
+from fedinspect.shared_models.anomaly.scoring import heat_of, score_of
+from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
+from fedinspect.shared_models.grading import graded_figures
+from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Verdict
+from fedinspect.shared_models.release import GRAPH, Release
+from fedinspect.shared_models.runtime import Engine
+from fedinspect.threads import ahead
+
+MISSING_SCORE = 1000.0
+
+
+class AnomalyInspector(Inspector):
+    usecase: AnomalyUseCase
+
+    def __init__(self, release: Release, *, bulk: bool = False) -> None:
+        super().__init__(release, bulk=bulk)
+        inference, own = release.manifest.inference, own_threshold(release)
+        width, height = inference["image_size"]
+        self._canvas, self._scales = (width, height), np.array(inference["scales"])
+        self.threshold: float = inference["threshold"] if own is None else own
+        self._engine, self._regions = Engine(release.part(GRAPH), bulk=bulk), None
+        if pin := self.usecase.detector:
+            self._regions = Regions(
+                {name: release.part(name) for name in PARTS}, pin, self.usecase.regions, bulk=bulk
+            )
+        else:
+            self.enough = (2 * max(self._canvas),) * 2
+
+    def _find(self, picture: Picture) -> tuple[list[Region], str]:
+        return self._regions.find(picture) if self._regions else (whole(picture), "")
+
+    def _judge(self, picture: Picture, min_confidence: float | None) -> Inspection:
+        return self._judge_regions(*self._find(picture))
+
+    def _judge_regions(self, regions: list[Region], missing: str) -> Inspection:
+        heats = [
+            heat_of(self._engine(region.at(self._canvas)[None])[0][0], self._scales) for region in regions
+        ]
+        found = [
+            {"box": list(region.box), "score": round(score_of(heat), 4)}
+            for region, heat in zip(regions, heats, strict=True)
+        ]
+        score = MISSING_SCORE if missing else round(max(map(score_of, heats)), 4)
+        rejected = bool(missing) or score > self.threshold
+        findings = {"threshold": round(self.threshold, 4), "regions": found, "missing": bool(missing)}
+        return Inspection(
+            Verdict.NOK if rejected else Verdict.OK,
+            score,
+            missing or "unlike good parts" * rejected,
+            findings,
+            heats,
+        )
+
+    def failure(self, reason: str) -> Inspection:
+        return replace(super().failure(reason), findings={"regions": []})
+
+    def draw(self, picture: Picture, inspection: Inspection) -> Pixels:
+        pixels, scale = picture.pixels, picture.pixels.shape[1] / picture.size[0]
+        regions = inspection.findings["regions"]
+        for region, heat in zip(regions, inspection.heatmaps, strict=True):
+            pixels = with_heat(
+                pixels, heat / max(1, 2 * self.threshold), [corner * scale for corner in region["box"]]
+            )
+        marks = [Mark(region["box"], f"{region['score']:.1f}", 0) for region in regions if self._regions]
+        return marked(Picture(pixels, picture.size), marks)
+
+    def evaluate(self, dataset: Dataset) -> Evaluation:
+        """With no defective parts to score on, defects are generated, and the figures say so."""
+        good, defective = (
+            [image for image in dataset.images if is_defective(image) == side] for side in (False, True)
+        )
+        if defective or not good:
+            return Evaluation(graded_figures(self.inspect_all(good), self.inspect_all(defective)), {})
+        figures = graded_figures(self.inspect_all(good), list(ahead(self._with_generated_defect, good)))
+        generated = {"AUROC": "AUROC on generated defects", "escapes": "escapes of generated defects"}
+        return Evaluation({generated.get(name, name): value for name, value in figures.items()}, {})
+
+    def _with_generated_defect(self, image: LabelledImage) -> Inspection:
+        regions, missing = self._find(read_picture(image.path, enough=self.enough))
+        random = image.own_random()
+        flawed = [replace(region, pixels=with_flaw(region.at(self._canvas), random)) for region in regions]
+        return self._judge_regions(flawed, missing)
+
+
+INSPECTOR = AnomalyInspector

@@ -1,0 +1,41 @@
+"""The use case of an anomaly detector."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from fedinspect.shared_models.release import Sha256
+from fedinspect.usecase import Training, UseCase
+
+CELL = 16
+Side = Annotated[int, Field(ge=32, le=1024, multiple_of=CELL)]
+
+
+class AnomalyTraining(Training):
+    rounds: int = Field(20, ge=1, le=10_000)
+    target: None = None
+
+
+class AnomalyUseCase(UseCase):
+    task: Literal["anomaly"]
+    training: AnomalyTraining = AnomalyTraining()
+    model: Literal["features", "pixels"] = "features"
+    image_size: tuple[Side, Side] | None = None
+    components: int = Field(64, ge=1, le=256)
+    false_reject_rate: float = Field(0.05, gt=0, le=0.5)
+    detector: Sha256 | None = None
+    regions: int = Field(1, ge=1, le=100)
+
+    @field_validator("image_size", mode="before")
+    @classmethod
+    def _one_side_is_a_square(cls, size: Any) -> Any:
+        return (size, size) if isinstance(size, str | int) else size
+
+    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
+        if not isinstance(earlier, AnomalyUseCase):
+            return "it is for another task"
+        same = (earlier.model, earlier.detector) == (self.model, self.detector)
+        return None if same else "its model or its detector is another"
+
+
+USE_CASE = AnomalyUseCase

@@ -1,0 +1,1 @@
+"""Tells defective weld seams from good ones, in long and thin scans."""

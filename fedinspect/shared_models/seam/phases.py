@@ -1,0 +1,176 @@
+"""A seam classifier's three phases: a census of the data, training, and scoring."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fedinspect.datasets.flaws import with_flaw
+from fedinspect.datasets.graded import is_defective
+from fedinspect.datasets.image_cache import IMAGES
+from fedinspect.datasets.images import Pixels, read_picture
+from fedinspect.datasets.labelled import LabelledImage
+from fedinspect.shared_models import grading
+from fedinspect.shared_models.flat_network import FlatNetwork
+from fedinspect.shared_models.hardware import fast_precision
+from fedinspect.shared_models.network_task import canvas_of
+from fedinspect.shared_models.release import Metrics
+from fedinspect.shared_models.schedule import SIZE_CENSUS, count_examples, settle_schedule
+from fedinspect.shared_models.seam import scans
+from fedinspect.shared_models.seam.network import SeamNetwork
+from fedinspect.shared_models.seam.settings import CELL, SeamUseCase
+from fedinspect.shared_models.task import Arrays, Ask, Contribution, Local, Outcome, Phase, SharedModel, Step
+from fedinspect.shared_models.training import TrainingPhase
+
+WINDOW = 192
+FEWEST_OF_EACH = 10
+"""With fewer held-out good or defective scans, the threshold stays at even odds."""
+LARGEST_SHIFT = 3.0
+
+Network = Callable[[], FlatNetwork[SeamNetwork]]
+Scan = NDArray[np.uint8]
+
+
+def _prepared(images: Sequence[LabelledImage], usecase: SeamUseCase, facts: Arrays) -> list[Scan]:
+    form = (usecase.model, canvas_of(facts))
+    return IMAGES.many(images, form, lambda image: scans.prepare(read_picture(image.path), *form))
+
+
+def _logits(network: FlatNetwork[SeamNetwork], batch: Pixels) -> Tensor:
+    with fast_precision(network.device):
+        logits: Tensor = network.module(torch.from_numpy(batch).to(network.device))[0]
+    return logits
+
+
+@torch.no_grad()
+def _logit_map(network: FlatNetwork[SeamNetwork], scan: Scan) -> NDArray[np.float64]:
+    return scans.logit_map(scan, lambda batch: _logits(network, batch).cpu().numpy())
+
+
+@dataclass(frozen=True)
+class Census(Phase):
+    usecase: SeamUseCase
+
+    def ask(self, step: Step, facts: Arrays) -> Ask:
+        return Ask(SIZE_CENSUS | {"log_heights": (1,)})
+
+    def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
+        images = local.training.images
+        return Contribution(count_examples(len(images)) | scans.count_heights(image.size for image in images))
+
+    def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
+        schedule = settle_schedule(
+            self.usecase.training, sums, 4 if self.usecase.model == "full-length" else 8
+        )
+        return Outcome(
+            schedule | {"canvas": np.array(scans.choose_canvas(self.usecase, sums, sums["examples"][0]))}
+        )
+
+
+def _varied(scan: Scan, random: np.random.Generator) -> Scan:
+    """Return one of the paper's four flips."""
+    return scan[:: random.choice([1, -1]), :: random.choice([1, -1])]
+
+
+def _window(scan: Scan, centre: float) -> Scan:
+    if scan.shape[1] < WINDOW:
+        return np.pad(scan, ((0, 0), (0, WINDOW - scan.shape[1])), "reflect")
+    start = int(np.clip(centre - WINDOW / 2, 0, scan.shape[1] - WINDOW))
+    return scan[:, start : start + WINDOW]
+
+
+class Train(TrainingPhase[SeamNetwork]):
+    """Defective scans are drawn as often as good ones, however rare they are.
+
+    The full-length model learns from each scan's most suspicious window, so the cost of a gradient
+    does not grow with the length. Generated flaws show it from the start where to look, and give a
+    plant with no defective scan something to tell apart.
+    """
+
+    def __init__(self, usecase: SeamUseCase, network: Network) -> None:
+        super().__init__(usecase.training, network)
+        self._usecase = usecase
+
+    def losses(
+        self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
+    ) -> Iterator[Tensor]:
+        network, images = self._network(), local.training.images
+        good, defective = (
+            [at for at, image in enumerate(images) if is_defective(image) == side] for side in (False, True)
+        )
+        if good and defective and len(defective) < len(good):
+            swapped = random.random(batches.shape) < (len(good) - len(defective)) / (2 * len(good))
+            batches = np.where(swapped, random.choice(defective, batches.shape), batches)
+        for batch in batches:
+            views = [
+                _varied(scan, random)
+                for scan in _prepared([images[at] for at in batch], self._usecase, model.facts)
+            ]
+            labels = [is_defective(images[at]) for at in batch]
+            if self._usecase.model == "full-length":
+                views = [self._most_suspicious(view, random) for view in views]
+                sound = _prepared(
+                    [images[at] for at in random.choice(good, len(batch))] if good else [],
+                    self._usecase,
+                    model.facts,
+                )
+                for index, scan in enumerate(sound):
+                    window = _window(_varied(scan, random), random.uniform(0, scan.shape[1]))
+                    views.append(
+                        with_flaw(scans.as_batch([window])[0], random)[..., 0] if index % 2 else window
+                    )
+                    labels.append(bool(index % 2))
+            cells = _logits(network, scans.as_batch(views)).flatten(1)
+            logits = cells.topk(min(scans.STRONGEST_CELLS, cells.shape[1])).values.mean(1)
+            yield torch.nn.functional.binary_cross_entropy_with_logits(
+                logits, torch.tensor(labels, device=network.device).float()
+            )
+
+    def _most_suspicious(self, scan: Scan, random: np.random.Generator) -> Scan:
+        column = _logit_map(self._network(), scan).max(axis=0).argmax()
+        return _window(scan, (column + 0.5) * CELL + random.uniform(-0.2, 0.2) * WINDOW)
+
+
+@dataclass(frozen=True)
+class Score(Phase):
+    usecase: SeamUseCase
+    network: Network
+
+    def ask(self, step: Step, facts: Arrays) -> Ask:
+        return Ask({"good": grading.BINS, "defective": grading.BINS})
+
+    def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
+        network, logits = self.network(), (list[float](), list[float]())
+        network.load(model)
+        with network.frozen_norms_folded():
+            for image in local.validation.images:
+                (scan,) = _prepared([image], self.usecase, model.facts)
+                logits[is_defective(image)].append(scans.logit_of(_logit_map(network, scan)))
+        return Contribution({"good": grading.histogram(logits[0]), "defective": grading.histogram(logits[1])})
+
+    def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
+        good, defective = sums["good"], sums["defective"]
+        auroc, threshold = grading.auroc_of_counts(good, defective), 0.0
+        metrics = Metrics(
+            score=None, unscored=[name for name in ("good", "defective") if not sums[name].any()]
+        )
+        if auroc is not None:
+            escapes, false_rejects = defective.cumsum() / defective.sum(), 1 - good.cumsum() / good.sum()
+            if min(good.sum(), defective.sum()) >= FEWEST_OF_EACH:
+                best = np.flatnonzero(escapes + false_rejects <= (escapes + false_rejects).min() + 1e-9)
+                threshold = float(np.clip(grading.EDGES[best[len(best) // 2]], -LARGEST_SHIFT, LARGEST_SHIFT))
+            at = np.searchsorted(grading.EDGES, threshold)
+            figures = {
+                "AUROC": round(auroc, 3),
+                "escapes": round(escapes[at], 2),
+                "false rejects": round(false_rejects[at], 2),
+            }
+            metrics = Metrics(score=round(auroc, 4), by_class={"defective": figures})
+        return Outcome(
+            {"threshold": np.array([threshold])},
+            metrics=metrics,
+            finished=self.usecase.training.is_reached(auroc),
+        )

@@ -1,0 +1,76 @@
+"""A scan as the network sees it: the same in training and on the line. Needs no torch."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fedinspect.datasets.images import Picture, Pixels, Size, fitted_size, stretch
+from fedinspect.shared_models.seam.settings import CELL, Model, SeamUseCase
+from fedinspect.shared_models.task import Arrays
+
+GAMMA = 0.7
+INCEPTION_SIZE = (299, 299)
+HEIGHT_LIMITS = (32, 256)
+STRONGEST_CELLS = 3
+LONGEST_PIECE = 4096
+_CONTEXT = 128
+"""Pixels that a piece shares with its neighbours; a cell sees about as far to each side."""
+
+
+def count_heights(sizes: Iterable[Size]) -> Arrays:
+    return {"log_heights": np.array([sum(math.log(min(size)) for size in sizes)])}
+
+
+def choose_canvas(usecase: SeamUseCase, sums: Arrays, scans: float) -> Size:
+    """For the full-length model only the height binds: the scans' usual one."""
+    if usecase.model != "full-length":
+        return INCEPTION_SIZE
+    usual = round(math.exp(sums["log_heights"][0] / max(1, scans)) / CELL) * CELL
+    height = usecase.height or int(np.clip(usual, *HEIGHT_LIMITS))
+    return 2 * height, height
+
+
+def is_upright(picture: Picture) -> bool:
+    return picture.size[1] > picture.size[0]
+
+
+def prepare(picture: Picture, model: Model, canvas: Size) -> NDArray[np.uint8]:
+    """Return the scan lying, grey, normalised to its maximum and gamma-corrected, at working size."""
+    source: Any = picture.pixels if picture.deep is None else picture.deep
+    grey: Any = cv2.cvtColor(source, cv2.COLOR_RGB2GRAY)
+    grey = cv2.transpose(grey) if is_upright(picture) else grey
+    brightest = max(1, int(grey.max()))
+    tones: NDArray[np.uint8] = (
+        np.rint(255 * (np.arange(brightest + 1) / brightest) ** GAMMA).astype(np.uint8).take(grey)
+    )
+    size = tones.shape[1], tones.shape[0]
+    if model == "full-length":
+        return stretch(tones, (max(2, round(size[0] * canvas[1] / size[1] / CELL)) * CELL, canvas[1]))
+    width, height = canvas if model == "shrink" else fitted_size(size, canvas)
+    square, top = np.zeros(canvas[::-1], np.uint8), (canvas[1] - height) // 2
+    square[top : top + height, :width] = cv2.resize(tones, (width, height), interpolation=cv2.INTER_CUBIC)
+    return square
+
+
+def as_batch(scans: Iterable[NDArray[np.uint8]]) -> Pixels:
+    return np.stack(
+        [np.asarray(cv2.cvtColor(np.ascontiguousarray(scan), cv2.COLOR_GRAY2RGB), np.uint8) for scan in scans]
+    )
+
+
+def logit_map(scan: NDArray[np.uint8], network: Callable[[Pixels], NDArray[Any]]) -> NDArray[np.float64]:
+    """Run the network along a scan of any length, in pieces that bound the memory."""
+    pieces = []
+    for start in range(0, scan.shape[1], LONGEST_PIECE):
+        first = max(0, start - _CONTEXT)
+        logits = network(as_batch([scan[:, first : start + LONGEST_PIECE + _CONTEXT]]))[0]
+        pieces.append(logits[:, (start - first) // CELL :][:, : LONGEST_PIECE // CELL].astype(float))
+    return np.hstack(pieces)
+
+
+def logit_of(logits: NDArray[np.float64]) -> float:
+    return float(np.sort(logits, axis=None)[-STRONGEST_CELLS:].mean())

@@ -1,0 +1,30 @@
+"""The use case of a seam classifier."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from fedinspect.usecase import Training, UseCase
+
+CELL = 16
+Model = Literal["full-length", "shrink", "scale"]
+
+
+class SeamTraining(Training):
+    rounds: int = Field(60, ge=1, le=10_000)
+
+
+class SeamUseCase(UseCase):
+    task: Literal["seam"]
+    training: SeamTraining = SeamTraining()
+    model: Model = "full-length"
+    pretrained: bool = True
+    height: int | None = Field(None, ge=32, le=1024, multiple_of=CELL)
+
+    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
+        if not isinstance(earlier, SeamUseCase):
+            return "it is for another task"
+        return None if earlier.model == self.model else f"its model is {earlier.model}"
+
+
+USE_CASE = SeamUseCase
