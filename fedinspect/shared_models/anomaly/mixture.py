@@ -19,7 +19,7 @@ from fedinspect.shared_models.task import Arrays
 Floats = NDArray[np.float64]
 
 MOST_DIMENSIONS = 96
-RIDGE = 0.01
+RIDGE = 0.03
 """Added to each covariance's diagonal; the mean variance is 1."""
 FEWEST_AT_A_PLANT = 3
 """A plant sends no sum over fewer of its images, since that would come close to one image's features."""
@@ -153,11 +153,11 @@ class Mixture:
         """Take maps with channels first to one row for each cell."""
         return (descriptions.permute(0, 2, 3, 1).flatten(0, 2) - self.centre) @ self.axes
 
-    def surprise(self, cells: Tensor) -> Tensor:
+    def surprise(self, cells: Tensor, penalty_share: float = 1) -> Tensor:
         """Return twice the negative log-likelihood under each component, less a constant."""
         whitened = (
             (cells @ self.whiteners).add_(self.offsets).view(-1, len(self.penalties), self.axes.shape[1])
         )
         # As a norm: OpenVINO 2026.5 compiles a plain sum of squares here wrongly.
-        surprise: Tensor = torch.linalg.vector_norm(whitened, dim=2).square() + self.penalties
+        surprise: Tensor = torch.linalg.vector_norm(whitened, dim=2).square() + penalty_share * self.penalties
         return surprise

@@ -27,6 +27,8 @@ from fedinspect.shared_models.task import Arrays, Ask, Contribution, Local, Outc
 from fedinspect.shared_models.training import TrainingPhase
 
 FLAWS_AN_IMAGE = 2
+PENALTY_SHARE = 0.5
+"""In full, the penalty of a wide or rare component makes a sound edge as hot as a faint defect."""
 _POWER_UNITS = np.array([0.01, 10])
 """Bring surprise and error near 1, where fixed point holds their squares."""
 
@@ -43,7 +45,7 @@ class Maps(nn.Module):
 
     def of_seen(self, seen: Tensor) -> Tensor:
         descriptions, errors = self.autoencoder(seen)
-        surprise = self._mixture.surprise(self._mixture.project(descriptions)).amin(1)
+        surprise = self._mixture.surprise(self._mixture.project(descriptions), PENALTY_SHARE).amin(1)
         return torch.cat([surprise.view_as(errors), errors], 1)
 
     def forward(self, images: Tensor) -> tuple[Tensor]:

@@ -21,7 +21,7 @@ class AnomalyUseCase(UseCase):
     training: AnomalyTraining = AnomalyTraining()
     model: Literal["features", "pixels"] = "features"
     image_size: tuple[Side, Side] | None = None
-    components: int = Field(64, ge=1, le=256)
+    components: int = Field(256, ge=1, le=256)
     false_reject_rate: float = Field(0.05, gt=0, le=0.5)
     detector: Sha256 | None = None
     regions: int = Field(1, ge=1, le=100)
