@@ -109,8 +109,7 @@ class Connection:
         if (hello := self.hello()).protocol != PROTOCOL:
             raise UserError(
                 f"The coordinator runs fedinspect {hello.software} (protocol {hello.protocol}), and this "
-                "plant "
-                f"{__version__} (protocol {PROTOCOL}). Install the coordinator's version."
+                f"plant {__version__} (protocol {PROTOCOL}). Install the coordinator's version."
             )
 
     def document(self, path: str, kind: type[Answer], sending: BaseModel | None = None) -> Answer:
