@@ -2,9 +2,12 @@
 
 import logging
 import sys
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 from tqdm import tqdm
+
+Item = TypeVar("Item")
 
 log = logging.getLogger("fedinspect")
 
@@ -37,3 +40,11 @@ def progress_bar(description: str, total: int | None, unit: str, done: int = 0) 
         leave=not on_terminal,
         disable=not log.isEnabledFor(logging.INFO),
     )
+
+
+def tracked(items: Iterable[Item], description: str, total: int, unit: str = "image") -> Iterator[Item]:
+    """Yield the items under a progress bar."""
+    with progress_bar(description, total, unit) as bar:
+        for item in items:
+            bar.update()
+            yield item

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from fedinspect.errors import UserError, listing
 
@@ -20,6 +20,9 @@ ClassName = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f]+$"),
 ]
+
+
+SquareIfOneSide = BeforeValidator(lambda size: (size, size) if isinstance(size, str | int) else size)
 
 
 class Settings(BaseModel):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 from fedinspect.datasets.labels.xml_formats import read_xml
 from fedinspect.datasets.labels.yolo import YoloReader, is_name_list
 from fedinspect.errors import UserError
-from fedinspect.progress import progress_bar
+from fedinspect.progress import tracked
 from fedinspect.threads import ahead
 from fedinspect.usecase import name_key
 
@@ -66,7 +66,8 @@ class _FolderReader:
         labels = self._labels_by_image(label_files, ImageFinder(paths))
 
         images, broken = [], set()
-        for path, scan in zip(labels, _scan_all(list(labels)), strict=True):
+        scans = tracked(ahead(_scan, labels), "Reading images", len(labels))
+        for path, scan in zip(labels, scans, strict=True):
             try:
                 if isinstance(scan, BrokenImageError):
                     raise scan
@@ -184,10 +185,3 @@ def _scan(path: Path) -> _Scan | BrokenImageError:
     except BrokenImageError as error:
         return error
     return _Scan(picture.size, picture.orientation, hashlib.sha256(picture.pixels.data).hexdigest())
-
-
-def _scan_all(paths: list[Path]) -> Iterator[_Scan | BrokenImageError]:
-    with progress_bar("Reading images", len(paths), "image") as bar:
-        for scan in ahead(_scan, paths):
-            bar.update()
-            yield scan

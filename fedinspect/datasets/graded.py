@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -16,7 +17,7 @@ from fedinspect.datasets.labels.placement import ImageFinder
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 from fedinspect.datasets.votes import TABLE_SUFFIXES, read_votes
 from fedinspect.errors import UserError
-from fedinspect.progress import progress_bar
+from fedinspect.progress import tracked
 from fedinspect.threads import ahead
 from fedinspect.usecase import name_key
 
@@ -35,6 +36,10 @@ _CUT_FROM_A_SCAN = re.compile(
 
 def is_defective(image: LabelledImage) -> bool:
     return bool(image.classes[0] == DEFECTIVE)
+
+
+def good_and_defective(dataset: Dataset) -> tuple[list[LabelledImage], list[LabelledImage]]:
+    return list(filterfalse(is_defective, dataset.images)), list(filter(is_defective, dataset.images))
 
 
 def read_graded(source: Path, renames: Mapping[str, str], *, presume_good: bool = False) -> Dataset:
@@ -85,11 +90,8 @@ class _GradedReader:
         grades = self._consensus(votes) if tabled else self._from_folders(paths)
 
         self.cut_up = {cut[1] for path in grades if (cut := _CUT_FROM_A_SCAN.fullmatch(path.stem))}
-        images = []
-        with progress_bar("Reading images", len(grades), "image") as bar:
-            for image in ahead(lambda path: self._labelled(path, grades[path]), sorted(grades)):
-                bar.update()
-                images += [image] if image else []
+        read = ahead(lambda path: self._labelled(path, grades[path]), sorted(grades))
+        images = [image for image in tracked(read, "Reading images", len(grades)) if image]
         return Dataset.of(
             self.source,
             GRADES,

@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fedinspect.errors import UserError
 from fedinspect.progress import log
@@ -119,10 +120,17 @@ def cancel(home: CoordinatorHome, name: str) -> None:
         raise UserError(f"'{name}' is not being trained.")
 
 
+def _resumable(home: CoordinatorHome, name: str) -> dict[str, Any] | None:
+    """Return the use case's last run, if it stopped short and its checkpoint is still there."""
+    last = home.database.row("SELECT * FROM runs WHERE usecase = ? ORDER BY id DESC LIMIT 1", name)
+    stopped = last and last["state"] in ("failed", "cancelled") and home.checkpoint_file(last["id"]).exists()
+    return last if stopped else None
+
+
 def has_failed(home: CoordinatorHome, name: str) -> bool:
     """Tell whether the use case's last run failed, and left rounds that a new one would lose."""
-    last = home.database.row("SELECT * FROM runs WHERE usecase = ? ORDER BY id DESC LIMIT 1", name)
-    return bool(last and last["state"] == "failed" and home.checkpoint_file(last["id"]).exists())
+    last = _resumable(home, name)
+    return last is not None and last["state"] == "failed"
 
 
 def resume(
@@ -130,12 +138,7 @@ def resume(
 ) -> Run:
     """Take up the use case's last run at its checkpoint, if it failed or was cancelled."""
     with home.database.transaction():
-        last = home.database.row("SELECT * FROM runs WHERE usecase = ? ORDER BY id DESC LIMIT 1", name)
-        if (
-            not last
-            or last["state"] not in ("failed", "cancelled")
-            or not home.checkpoint_file(last["id"]).exists()
-        ):
+        if not (last := _resumable(home, name)):
             raise UserError(f"'{name}' has no failed or cancelled run to resume.")
         home.database.run(
             """UPDATE runs SET state = 'running', note = '', ended = NULL, quorum = coalesce(?, quorum),

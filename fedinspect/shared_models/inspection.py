@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fedinspect.datasets.images import BrokenImageError, Picture, Pixels, Size, decode, is_blank, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
-from fedinspect.progress import progress_bar
+from fedinspect.progress import tracked
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.tasks import parse_usecase, read_sound_data, task_module
 from fedinspect.threads import ahead
@@ -76,12 +76,7 @@ class Inspector(ABC):
             return self.failure(str(error))
 
     def inspect_all(self, images: Sequence[LabelledImage]) -> list[Inspection]:
-        with progress_bar("Evaluating", len(images), "image") as bar:
-            inspections = []
-            for inspection in ahead(self.inspect, [image.path for image in images]):
-                inspections.append(inspection)
-                bar.update()
-        return inspections
+        return list(tracked(ahead(self.inspect, [image.path for image in images]), "Evaluating", len(images)))
 
     def failure(self, reason: str) -> Inspection:
         return Inspection(Verdict.ERROR, None, reason)

@@ -20,7 +20,7 @@ from fedinspect.datasets.images import (
 from fedinspect.datasets.video import VIDEO_SUFFIXES, Video, VideoFile
 from fedinspect.errors import UserError
 from fedinspect.files import replacing, require_outside
-from fedinspect.progress import progress_bar
+from fedinspect.progress import progress_bar, tracked
 from fedinspect.shared_models.inspection import Inspection, Inspector, open_inspector
 from fedinspect.threads import ahead
 
@@ -105,10 +105,8 @@ class _Run:
     out: Path | None
 
     def images(self, files: list[tuple[Path, Path]]) -> Iterator[Prediction]:
-        with progress_bar("Inspecting", len(files), "image") as bar:
-            for predictions in ahead(self._image, files):
-                bar.update()
-                yield from predictions
+        for predictions in tracked(ahead(self._image, files), "Inspecting", len(files)):
+            yield from predictions
 
     def video(self, path: Path, name: Path) -> Iterator[Prediction]:
         def judge(numbered: tuple[int, Picture]) -> tuple[list[Prediction], Pixels | None]:

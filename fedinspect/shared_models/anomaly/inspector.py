@@ -6,7 +6,7 @@ import numpy as np
 
 from fedinspect.datasets.drawing import Mark, marked, with_heat
 from fedinspect.datasets.flaws import with_flaw
-from fedinspect.datasets.graded import is_defective
+from fedinspect.datasets.graded import good_and_defective
 from fedinspect.datasets.images import Picture, Pixels, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.shared_models.anomaly.calibration import own_threshold
@@ -79,9 +79,7 @@ class AnomalyInspector(Inspector):
 
     def evaluate(self, dataset: Dataset) -> Evaluation:
         """With no defective parts to score on, defects are generated, and the figures say so."""
-        good, defective = (
-            [image for image in dataset.images if is_defective(image) == side] for side in (False, True)
-        )
+        good, defective = good_and_defective(dataset)
         if defective or not good:
             return Evaluation(graded_figures(self.inspect_all(good), self.inspect_all(defective)), {})
         figures = graded_figures(self.inspect_all(good), list(ahead(self._with_generated_defect, good)))

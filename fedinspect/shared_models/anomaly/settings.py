@@ -1,11 +1,11 @@
 """The use case of an anomaly detector."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from fedinspect.shared_models.release import Sha256
-from fedinspect.usecase import Training, UseCase
+from fedinspect.usecase import SquareIfOneSide, Training, UseCase
 
 CELL = 16
 Side = Annotated[int, Field(ge=32, le=1024, multiple_of=CELL)]
@@ -20,16 +20,11 @@ class AnomalyUseCase(UseCase):
     task: Literal["anomaly"]
     training: AnomalyTraining = AnomalyTraining()
     model: Literal["features", "pixels"] = "features"
-    image_size: tuple[Side, Side] | None = None
+    image_size: Annotated[tuple[Side, Side] | None, SquareIfOneSide] = None
     components: int = Field(256, ge=1, le=256)
     false_reject_rate: float = Field(0.05, gt=0, le=0.5)
     detector: Sha256 | None = None
     regions: int = Field(1, ge=1, le=100)
-
-    @field_validator("image_size", mode="before")
-    @classmethod
-    def _one_side_is_a_square(cls, size: Any) -> Any:
-        return (size, size) if isinstance(size, str | int) else size
 
     def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
         if not isinstance(earlier, AnomalyUseCase):

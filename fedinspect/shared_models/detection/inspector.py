@@ -7,7 +7,7 @@ import numpy as np
 from fedinspect.datasets.drawing import Mark, marked
 from fedinspect.datasets.images import Picture, Pixels, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
-from fedinspect.progress import progress_bar
+from fedinspect.progress import tracked
 from fedinspect.shared_models.detection import coco
 from fedinspect.shared_models.detection.finder import Finder
 from fedinspect.shared_models.detection.settings import DetectionUseCase
@@ -64,11 +64,8 @@ class DetectionInspector(Inspector):
         def matched(image: LabelledImage) -> list[coco.Matches]:
             return coco.match(image, self.finder.detect(read_picture(image.path, enough=self.enough)))
 
-        matches = []
-        with progress_bar("Evaluating", len(dataset.images), "image") as bar:
-            for entries in ahead(matched, dataset.images):
-                matches += entries
-                bar.update()
+        each = tracked(ahead(matched, dataset.images), "Evaluating", len(dataset.images))
+        matches = [entry for entries in each for entry in entries]
         figures, ap = coco.summarise(matches, len(self._names))
         by_class = {
             name: {"AP50": float(own[0]), "AP": float(own.mean())}

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from fedinspect.shared_models.backbones import BACKBONES
-from fedinspect.usecase import ClassName, UseCase, name_key
+from fedinspect.usecase import ClassName, SquareIfOneSide, UseCase, name_key
 
 Role = Literal["defect", "required", "neutral"]
 STRIDE = 32
@@ -28,7 +28,7 @@ class DetectionUseCase(UseCase):
     classes: dict[ClassName, Role] = Field(min_length=1, max_length=1000)
     network: str = "mobilenetv3-large"
     pretrained: bool = True
-    image_size: tuple[Side, Side] | None = None
+    image_size: Annotated[tuple[Side, Side] | None, SquareIfOneSide] = None
     mirror: Literal["none", "horizontal", "both"] | None = None
 
     @field_validator("classes", mode="before")
@@ -50,11 +50,6 @@ class DetectionUseCase(UseCase):
         if network.lower() not in (*BACKBONES, *YOLOS):
             raise ValueError(f"choose one of {', '.join((*BACKBONES, *YOLOS))}")
         return network.lower()
-
-    @field_validator("image_size", mode="before")
-    @classmethod
-    def _one_side_is_a_square(cls, size: Any) -> Any:
-        return (size, size) if isinstance(size, str | int) else size
 
     def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
         if not isinstance(earlier, DetectionUseCase):

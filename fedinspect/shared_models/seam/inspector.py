@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedinspect.datasets.drawing import with_heat
-from fedinspect.datasets.graded import is_defective
+from fedinspect.datasets.graded import good_and_defective
 from fedinspect.datasets.images import Picture, Pixels
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.shared_models.grading import graded_figures
@@ -79,7 +79,7 @@ class SeamInspector(Inspector):
         return pixels
 
     def evaluate(self, dataset: Dataset) -> Evaluation:
-        sides = ([image for image in dataset.images if is_defective(image) == side] for side in (False, True))
+        sides = good_and_defective(dataset)
         return Evaluation(graded_figures(*map(self.inspect_all, sides)), {})
 
 
