@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from fedinspect.client.home import Agreement, PlantHome
 from fedinspect.client.participant import Participant
+from fedinspect.client.training_data import training_data
 from fedinspect.datasets.image_cache import IMAGES
 from fedinspect.errors import UserError
 from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply
 from fedinspect.progress import log
-from fedinspect.shared_models.tasks import make_task, read_sound_data
+from fedinspect.shared_models.tasks import make_task
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Workshop:
             if name not in self._benches or self._benches[name].run != instruction.run:
                 IMAGES.clear()  # images of earlier runs may be gone
                 usecase = agreement.usecase
-                dataset = read_sound_data(usecase, agreement.data, agreement.renames)
+                dataset = training_data(self._home, agreement)
                 participant = Participant(
                     self._home.name, make_task(usecase), dataset, self._home.memory_folder(name)
                 )

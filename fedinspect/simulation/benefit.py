@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fedinspect.client.connection import Connection
 from fedinspect.client.home import PlantHome
 from fedinspect.client.releases import current_release
+from fedinspect.client.training_data import training_data
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import RefusedError
@@ -18,7 +19,7 @@ from fedinspect.files import write_file
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.shared_models.release import MAX_PART_BYTES, Release
 from fedinspect.shared_models.task import Local, SharedModel, Task
-from fedinspect.shared_models.tasks import make_task, read_sound_data
+from fedinspect.shared_models.tasks import make_task
 from fedinspect.simulation.local_run import CHECKPOINT, train_locally
 
 FEWEST_IMAGES = 20
@@ -58,7 +59,7 @@ def compare(home: PlantHome, name: str) -> Benefit:
     if not release:
         raise UserError(f"This plant has no release of '{name}' yet. The agent fetches it after a run.")
     usecase = agreement.usecase
-    task, dataset = make_task(usecase), read_sound_data(usecase, agreement.data, agreement.renames)
+    task, dataset = make_task(usecase), training_data(home, agreement)
     validation = dataset.held_out(usecase.training.validation_share)[1]
     if (labelled := sum(bool(len(image.classes)) for image in validation.images)) < FEWEST_IMAGES:
         needed = round(FEWEST_IMAGES / usecase.training.validation_share)
