@@ -34,12 +34,24 @@ _FORMAT_1 = (
         number INTEGER PRIMARY KEY, time TEXT NOT NULL, event TEXT NOT NULL, details TEXT NOT NULL,
         hash TEXT NOT NULL)""",
 )
+_FORMAT_2 = (
+    "ALTER TABLE runs ADD COLUMN excluded TEXT NOT NULL DEFAULT '[]'",
+    "ALTER TABLE runs ADD COLUMN votes TEXT NOT NULL DEFAULT '{}'",
+    "CREATE TABLE published (name TEXT PRIMARY KEY, usecase TEXT NOT NULL, open INTEGER NOT NULL, "
+    "offer TEXT NOT NULL)",
+    """CREATE TABLE catalog (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, release TEXT NOT NULL, kind TEXT NOT NULL,
+        id TEXT NOT NULL UNIQUE, id_short TEXT NOT NULL, semantic_id TEXT, text TEXT NOT NULL)""",
+    "CREATE INDEX catalog_by_kind ON catalog (kind)",
+    "CREATE INDEX catalog_by_meaning ON catalog (semantic_id)",
+    "CREATE TABLE customers (name TEXT PRIMARY KEY, token_hash TEXT NOT NULL UNIQUE, usecases TEXT NOT NULL)",
+)
 
 
 class CoordinatorHome(Home):
     role = "coordinator"
-    migrations = (_FORMAT_1,)
-    backed_up = ("keys", "releases", "checkpoints", "starts")
+    migrations = (_FORMAT_1, _FORMAT_2)
+    backed_up = ("keys", "releases", "checkpoints", "starts", "catalog")
     first_command = "fedinspect server start"
 
     @cached_property
@@ -77,5 +89,6 @@ class CoordinatorHome(Home):
         with self.database.transaction():
             self.database.run("UPDATE plants SET state = 'unconfirmed' WHERE state = 'enrolled'")
             self.database.run("DELETE FROM invites")
+            self.database.run("DELETE FROM customers")
             self.database.set(sequence_floor=int(time.time()))
             self.audit.record("restored")

@@ -111,6 +111,26 @@ class Phase(ABC):
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """A model on some of one plant's held-out data."""
+
+    facts: Arrays
+    counts: Arrays
+    """The statistics of the plan's last step. Those of two parts of the data add up to the whole's."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One measure of a candidate and of the current release on the same data. Higher is better."""
+
+    name: str
+    candidate: float
+    current: float
+    tolerance: float
+    """How far below the current release a sound candidate may be."""
+
+
+@dataclass(frozen=True)
 class Export:
     """The task's share of a release."""
 
@@ -142,9 +162,22 @@ class Task(ABC):
     def plan(self) -> Sequence[Step]:
         """Return the steps of a run. The last one scores the model."""
 
-    @abstractmethod
+    def compare(self, candidate: Scoring, current: Scoring) -> Sequence[Figure]:
+        """Return what a plant votes by, leaving out what its data cannot tell.
+
+        The figure named `metric` is the headline score. A task with a threshold adds figures at each
+        model's own, since a plant with wrong data can shift a threshold and leave the ranking intact.
+        """
+        step = self.plan()[-1]
+        outcomes = (
+            self.phases[step.phase].absorb(step, one.facts, one.counts) for one in (candidate, current)
+        )
+        new, old = (outcome.metrics.score if outcome.metrics else None for outcome in outcomes)
+        return [] if new is None or old is None else [Figure(self.metric, new, old, tolerance=0.04)]
+
     def objection(self, candidate: Metrics, current: Metrics, earlier: UseCase) -> str | None:
         """Return why the candidate may not replace the release of the earlier use case, or None."""
+        return None
 
     @abstractmethod
     def export(self, model: SharedModel) -> Export:
