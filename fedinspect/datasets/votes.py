@@ -1,6 +1,5 @@
 """A table of files and what one or several inspectors said of each."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
@@ -16,17 +15,20 @@ Row = tuple[int, list[str]]
 
 
 def _rows(file: Path) -> list[Row]:
+    from fedinspect.datasets.cells import (
+        TableError,
+        has_own_names,
+        read_sheets,
+    )  # most image data has no table
+
     try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise LabelError("not UTF-8 text; save it as 'CSV UTF-8'") from error
-    # The separator is whichever most lines have; a title above the table may have none.
-    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
-    try:
-        rows = enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), start=1)
-        return [(number, [cell.strip() for cell in row]) for number, row in rows if any(map(str.strip, row))]
-    except csv.Error as error:
-        raise LabelError(f"not a table ({error})") from error
+        sheets = read_sheets(file)
+    except TableError as error:
+        raise LabelError(error.cause) from error
+    rows = [row for sheet in sheets[:1] for row in sheet.iter_rows()]
+    if sheets and has_own_names(sheets[0]):
+        rows.insert(0, (0, *sheets[0].columns[1:]))
+    return [(number, ["" if cell is None else str(cell) for cell in cells]) for number, *cells in rows]
 
 
 def read_votes(

@@ -1,0 +1,130 @@
+"""Tables as plants save them: a title above, units below the headings, totals at the end."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fedinspect.datasets.cells import ROW, TableError, has_own_names, read_sheets
+from fedinspect.datasets.numbers import GAP, Mark, marks_in, parse_numbers
+from fedinspect.usecase import name_key
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"})
+_ROWS_TO_HEADINGS = 40
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d([eE][-+]?\d+)?")
+_TOTALS = r"(?i)^((grand )?totals?|sum|summe|gesamt\w*|average|mean|mittelwert):?$"
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Path
+    frame: pl.DataFrame
+    repeated: frozenset[str] = frozenset()
+    """Headings that stand over several columns; `frame` has the first of each."""
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return [name for name in self.frame.columns if name != ROW]
+
+    @cached_property
+    def lines(self) -> list[int]:
+        """Each row's number as a spreadsheet shows it."""
+        return self.frame[ROW].to_list()
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {name_key(name): name for name in self.columns} | {name: name for name in self.columns}
+
+    def find(self, *names: str) -> str | None:
+        """Return the first column with one of these headings, whatever its case and spacing."""
+        found = next(
+            filter(None, (self._by_key.get(n) or self._by_key.get(name_key(n)) for n in names)), None
+        )
+        if found in self.repeated:
+            raise TableError(self.source, f"several columns are called '{found}'; rename all but one")
+        return found
+
+    def texts(self, column: str) -> list[str]:
+        return self.frame[column].cast(pl.String).fill_null("").to_list()
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """Return NaN for a gap, and infinity for a cell that is not a number."""
+        return parse_numbers(self.frame[column], lambda: self._decimal_mark)
+
+    @cached_property
+    def _decimal_mark(self) -> Mark | None:
+        sample = self.frame.gather_every(1 + len(self) * self.frame.width // 50_000).select(
+            pl.selectors.string()
+        )
+        marks = marks_in(pl.concat(sample.get_columns()))
+        return marks.pop() if len(marks) == 1 else None
+
+
+def read_table(source: Path, content: bytes | None = None) -> Table:
+    """Read CSV, Excel or Parquet. Of a workbook, the largest sheet counts, with those headed like it."""
+    sheets = read_sheets(source, content)
+    if not sheets:
+        raise TableError(source, "it is empty")
+    if has_own_names(sheets[0]):
+        return Table(source, sheets[0])
+    headed = [(sheet, *_headings(sheet)) for sheet in sheets]
+    _, _, names = max(headed, key=lambda entry: entry[0].height * entry[0].width)
+    alike = [entry for entry in headed if set(filter(None, entry[2])) == set(filter(None, names))]
+    frame = pl.concat([_body(source, *entry) for entry in alike], how="diagonal")
+    return Table(
+        source, frame, frozenset(name for name, count in Counter(names).items() if name and count > 1)
+    )
+
+
+def _is_word(cell: str | None) -> bool:
+    return cell is not None and not _NUMBER.fullmatch(cell) and not re.match(GAP, cell)
+
+
+def _headings(sheet: pl.DataFrame) -> tuple[int, list[str]]:
+    """The headings are the first row with the most different words."""
+    rows = sheet.drop(ROW).head(_ROWS_TO_HEADINGS).rows()
+    at = max(range(len(rows)), key=lambda at: len(set(filter(_is_word, rows[at]))))
+    return at, [" ".join((cell or "").split()) for cell in rows[at]]
+
+
+def _body(source: Path, sheet: pl.DataFrame, at: int, names: Sequence[str]) -> pl.DataFrame:
+    body, columns = sheet.slice(at + 1), sheet.columns[1:]
+    named = {name: column for column, name in reversed(list(zip(columns, names, strict=True))) if name}
+    last = max(index for index, name in enumerate(names) if name)
+    if columns[last + 1 :] and len(
+        beyond := body.filter(pl.any_horizontal(pl.col(columns[last + 1 :]).is_not_null()))
+    ):
+        raise TableError(
+            source,
+            f"row {beyond[ROW][0]} has more cells than there are headings; name each column, and put "
+            "quotes around a cell that holds the separator",
+        )
+    ordered = [name for name in dict.fromkeys(names) if name]
+    body = body.select(ROW, *(pl.nth(1 + columns.index(named[name])).alias(name) for name in ordered))
+    if len(body) > 1 and _holds_units(body.row(0)[1:], body.row(1)[1:]):
+        body = body.slice(1)
+    while len(body) and any(re.match(_TOTALS, cell or "") for cell in body.row(-1)[1:3]):
+        body = body.head(-1)
+    # Exports that were joined repeat their headings.
+    return body.filter(
+        pl.any_horizontal(pl.nth(1 + at).ne_missing(name) for at, name in enumerate(ordered[:3]))
+    )
+
+
+def _holds_units(first: Sequence[str | None], second: Sequence[str | None]) -> bool:
+    def is_number(cell: str | None) -> bool:
+        return bool(cell and _NUMBER.fullmatch(cell))
+
+    over_numbers = sum(
+        _is_word(above) and is_number(below) for above, below in zip(first, second, strict=True)
+    )
+    return not any(map(is_number, first)) and 2 * over_numbers >= sum(map(_is_word, first))
