@@ -1,16 +1,32 @@
-"""The in-memory form of labelled images, whatever format they came in."""
+"""The in-memory form of labelled images and rows, whatever format they came in."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypeVar
 
 from fedinspect.datasets.images import OTHER_PICTURES, Size
 from fedinspect.errors import UserError, listing
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRow:
+    values: NDArray[np.float64]
+    """The use case's parameters in order. NaN is a gap, and a category is a number that stands for it."""
+    fingerprint: str
+    classes: NDArray[np.int64]
+
+    @property
+    def group(self) -> str:
+        return self.fingerprint
+
+    def label_bytes(self) -> bytes:
+        return self.classes.tobytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,31 +51,39 @@ class LabelledImage:
     def pixel_boxes(self) -> NDArray[np.float64]:
         return np.asarray(self.boxes * np.tile(self.size, 2))
 
+    def label_bytes(self) -> bytes:
+        return self.classes.tobytes() + self.crowd.tobytes() + self.boxes.tobytes()
+
+
+Example = TypeVar("Example", bound=LabelledImage | LabelledRow, default=LabelledImage)
+
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Generic[Example]):
     """Labels and file names only; pixels are read when they are needed."""
 
     source: Path
     classes: tuple[str, ...]
-    images: Sequence[LabelledImage]
+    images: Sequence[Example]
     unlabelled: Sequence[Path] = ()
     formats: Sequence[str] = ()
     problems: Sequence[str] = ()
     """Faults that stop training, each naming its file."""
     notes: Sequence[str] = ()
+    noun: str = "images"
+    """What messages call the examples."""
 
-    @classmethod
+    @staticmethod
     def of(
-        cls, source: Path, classes: Sequence[str], images: Iterable[LabelledImage], **findings: Any
-    ) -> Self:
+        source: Path, classes: Sequence[str], images: Iterable[LabelledImage], **findings: Any
+    ) -> "Dataset":
         """Give equal pixels one group, whatever their files are called, and an order free of names."""
         groups: dict[str, str] = {}
         ordered = sorted(images, key=lambda image: (image.fingerprint, image.group))
         grouped = [
             replace(image, group=groups.setdefault(image.fingerprint, image.group)) for image in ordered
         ]
-        return cls(source, tuple(classes), grouped, **findings)
+        return Dataset(source, tuple(classes), grouped, **findings)
 
     def require_sound(self) -> Self:
         if self.problems:
@@ -75,10 +99,15 @@ class Dataset:
             )
         return self
 
-    def with_images(self, images: Iterable[LabelledImage]) -> Self:
+    def with_images(self, images: Iterable[Example]) -> Self:
         return replace(self, images=list(images))
 
-    def without(self, other: "Dataset") -> Self:
+    def joined(self, newer: "Dataset[Example]") -> Self:
+        """Add examples. Where both have the same picture or row, the newer label holds."""
+        replaced = {image.fingerprint for image in newer.images}
+        return self.with_images([*(i for i in self.images if i.fingerprint not in replaced), *newer.images])
+
+    def without(self, other: "Dataset[Example]") -> Self:
         """Leave out the images that the other has too, or has copies of."""
         taken = {key for image in other.images for key in (image.group, image.fingerprint)}
         return self.with_images(i for i in self.images if taken.isdisjoint((i.group, i.fingerprint)))
@@ -90,7 +119,7 @@ class Dataset:
         renamed, and copies fall on one side, even at different plants.
         """
 
-        def validates(image: LabelledImage) -> bool:
+        def validates(image: Example) -> bool:
             return int(image.group[:8], 16) < share * 16**8
 
         return (
@@ -103,15 +132,10 @@ class Dataset:
         return np.bincount(np.concatenate([*found, np.empty(0, int)]), minlength=len(self.classes))
 
     def digest(self) -> str:
-        """Return a hash that changes with any pixel or label."""
+        """Return a hash that changes with any pixel, value or label."""
         digest = hashlib.sha256()
         for image in self.images:
-            digest.update(
-                image.fingerprint.encode()
-                + image.classes.tobytes()
-                + image.crowd.tobytes()
-                + image.boxes.tobytes()
-            )
+            digest.update(image.fingerprint.encode() + image.label_bytes())
         return digest.hexdigest()
 
 

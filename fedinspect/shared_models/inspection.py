@@ -2,20 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from fedinspect.datasets.images import BrokenImageError, Picture, Pixels, Size, decode, is_blank, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.errors import UserError
 from fedinspect.progress import tracked
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.tasks import parse_usecase, read_sound_data, task_module
 from fedinspect.threads import ahead
+
+if TYPE_CHECKING:
+    from fedinspect.datasets.tables import Table
+
+Row = Mapping[str, object]
+"""A part's production parameters by name: numbers, text, or None for a gap."""
 
 
 class Verdict(StrEnum):
@@ -35,6 +43,10 @@ class Inspection:
     """The task's own fields of the JSON output."""
     heatmaps: Sequence[NDArray[np.float64]] = ()
     """Where the model sees something wrong, for the tasks that can say."""
+    features: NDArray[np.float32] | None = field(default=None, compare=False)
+    """What the part is like, so that sampling can tell new parts and near-duplicates."""
+    novel: bool = False
+    """The model knows that it was trained on nothing like this."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,11 @@ class Evaluation:
 class Inspector(ABC):
     """A release, ready to judge parts. Safe to call from several threads."""
 
+    takes: ClassVar[Literal["image", "row"]] = "image"
+    parameters: Mapping[str, str] = {}
+    """What a row must hold, in order: `number` or `category` by name."""
+    threshold: float = 0.5
+    """The score at which a part is as likely rejected as passed."""
     enough: Size | None = None
     """A size beyond which a picture's detail is of no use."""
 
@@ -62,18 +79,33 @@ class Inspector(ABC):
         self.release = release
         self.usecase = parse_usecase(release.manifest.usecase, release.folder)
 
-    def inspect(self, image: Picture | Path | bytes, *, min_confidence: float | None = None) -> Inspection:
-        """Judge an image. One that is unreadable or blank gets the verdict `error`."""
+    @property
+    def proven(self) -> bool:
+        """Tell whether the release did clearly better than chance on held-out parts."""
+        manifest = self.release.manifest
+        return (manifest.metrics.score or 0) >= (0.7 if "AUROC" in manifest.metric else 0.3)
+
+    def inspect(
+        self, part: Picture | Path | bytes | Row, *, min_confidence: float | None = None
+    ) -> Inspection:
+        """Judge a part. Input that is unreadable, blank or of the wrong kind gets the verdict `error`."""
+        if isinstance(part, Mapping):
+            return self.failure("this release judges images, not parameters")
         try:
-            if isinstance(image, Path):
-                image = read_picture(image, enough=self.enough)
-            elif isinstance(image, bytes):
-                image = decode(image, enough=self.enough)
-            if is_blank(image.pixels):
+            if isinstance(part, Path):
+                part = read_picture(part, enough=self.enough)
+            elif isinstance(part, bytes):
+                part = decode(part, enough=self.enough)
+            if is_blank(part.pixels):
                 return self.failure("the image is blank")
-            return self._judge(image, min_confidence)
+            found = self._judge(part, min_confidence)
         except (BrokenImageError, FloatingPointError) as error:
             return self.failure(str(error))
+        return found if found.score is None else replace(found, features=_glance(part.pixels))
+
+    def rows_of(self, table: "Table") -> list[dict[str, object]]:
+        """Return a table's rows, ready for `inspect`. Columns that are no parameters stay text."""
+        raise UserError(f"{table.source} is a table, but {self.release.name} judges images.")
 
     def inspect_all(self, images: Sequence[LabelledImage]) -> list[Inspection]:
         return list(tracked(ahead(self.inspect, [image.path for image in images]), "Evaluating", len(images)))
@@ -81,15 +113,25 @@ class Inspector(ABC):
     def failure(self, reason: str) -> Inspection:
         return Inspection(Verdict.ERROR, None, reason)
 
-    @abstractmethod
-    def _judge(self, picture: Picture, min_confidence: float | None) -> Inspection: ...
+    def _judge(self, picture: Picture, min_confidence: float | None) -> Inspection:
+        return self.failure("this release judges parameters, not images")
 
-    @abstractmethod
     def draw(self, picture: Picture, inspection: Inspection) -> Pixels:
         """Return a copy of the picture's pixels with the findings marked."""
+        return picture.pixels.copy()
 
     @abstractmethod
-    def evaluate(self, dataset: Dataset) -> Evaluation: ...
+    def evaluate(self, dataset: Dataset[Any]) -> Evaluation: ...
+
+
+def _glance(pixels: Pixels) -> NDArray[np.float32]:
+    """Return the brightness of 8 x 8 cells and the colour of the four quarters."""
+    sparse = cv2.resize(pixels, (64, 64), interpolation=cv2.INTER_NEAREST)
+    cells = cv2.resize(sparse.astype(np.float32), (8, 8), interpolation=cv2.INTER_AREA)
+    quarters = cv2.resize(cells, (2, 2), interpolation=cv2.INTER_AREA)
+    return np.concatenate(
+        [cv2.cvtColor(cells, cv2.COLOR_RGB2GRAY).ravel(), quarters.ravel()], dtype=np.float32
+    )
 
 
 def open_inspector(release: Release | Path, *, bulk: bool = False) -> Inspector:
@@ -101,6 +143,6 @@ def open_inspector(release: Release | Path, *, bulk: bool = False) -> Inspector:
 
 
 def evaluate(release: Release | Path, data: Path, renames: Mapping[str, str] | None = None) -> Evaluation:
-    """Score a release on all the labelled images of a folder."""
+    """Score a release on all the labelled images of a folder, or rows of a table."""
     inspector = open_inspector(release, bulk=True)
     return inspector.evaluate(read_sound_data(inspector.usecase, data, renames, to_test=True))
