@@ -1,6 +1,5 @@
 """The operator's commands. Each takes a `Home`, from `Home.open(folder, create=True)`."""
 
-from fedinspect.server.certificates import OwnCertificate
 from fedinspect.server.coordinator import Coordinator, Listening
 from fedinspect.server.enrolment import confirm, invite, revoke
 from fedinspect.server.home import CoordinatorHome as Home
@@ -9,6 +8,7 @@ from fedinspect.server.registry import releases, rollback
 from fedinspect.server.runs import cancel, resume, train
 from fedinspect.server.status import status, wait_for_run
 from fedinspect.server.usecases import add
+from fedinspect.web.certificates import OwnCertificate
 
 __all__ = [
     "Coordinator",

@@ -74,8 +74,8 @@ def start(
 ) -> None:
     """Run the coordinator until it is stopped. Unfinished runs go on."""
     from fedinspect.cli.process import run_service
-    from fedinspect.server.certificates import OwnCertificate
     from fedinspect.server.coordinator import Coordinator, Listening
+    from fedinspect.web.certificates import OwnCertificate
 
     if (key or ca) and not cert:
         raise UserError("--key and --ca go with --cert.")

@@ -1,16 +1,10 @@
 """The coordinator's process: the gateway, the operator's pages, SuperLink and the runs."""
 
-import re
-import socket
 import sqlite3
-import ssl
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import uvicorn
-from starlette.applications import Starlette
 
 from fedinspect.allocator import share_freed_memory
 from fedinspect.errors import UserError
@@ -21,16 +15,16 @@ from fedinspect.files import remove_leftovers
 from fedinspect.hosts import is_loopback
 from fedinspect.progress import log
 from fedinspect.server import runs
-from fedinspect.server.certificates import OwnCertificate, ServerTls
 from fedinspect.server.conductor import Conductor
 from fedinspect.server.gateway import Gateway
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.login import new_password
 from fedinspect.server.operator_pages import OperatorPages
 from fedinspect.server.presence import Presence
+from fedinspect.web.certificates import OwnCertificate, ServerTls
+from fedinspect.web.ports import WebService, listen, require_bare_host, url_of
 
 _TICK = 0.2
-_MOST_CONNECTIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -44,34 +38,6 @@ class Listening:
     """By default the last one used."""
     built_in_ca: bool = False
     patience: float = 30
-
-
-def _url(scheme: str, host: str, listener: socket.socket) -> str:
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-
-
-def _listen(host: str, port: int, option: str) -> socket.socket:
-    """An empty host means every address."""
-    both = not host and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, dualstack_ipv6=both, backlog=1024)
-    except OSError as error:
-        raise UserError(
-            f"Cannot listen on {host or 'port'} {port}: {error.strerror}. Choose another with {option}."
-        ) from error
-
-
-class _Service(threading.Thread):
-    def __init__(self, app: Starlette, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        config = uvicorn.Config(
-            app, log_level="error", lifespan="off", ws="none", proxy_headers=False, server_header=False,
-            timeout_keep_alive=75, limit_concurrency=_MOST_CONNECTIONS, timeout_graceful_shutdown=2,
-        )  # fmt: skip
-        config.load()
-        config.ssl = tls
-        self.server = uvicorn.Server(config)
-        super().__init__(target=self.server.run, args=([listener],), daemon=True)
 
 
 class Coordinator:
@@ -113,16 +79,14 @@ class Coordinator:
                     if thread.is_alive():
                         thread.join(5)
 
-    def _open_ports(self) -> tuple[ServerTls, list[_Service], str]:
+    def _open_ports(self) -> tuple[ServerTls, list[WebService], str]:
         database, asked = self._home.database, self._listening
-        host = asked.host or database.setting("host") or "localhost"
-        if not re.fullmatch(r"[A-Za-z0-9._-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", host):
-            raise UserError(f"--host takes a bare name or address, such as fl.example.com, not '{host}'.")
+        host = require_bare_host(asked.host or database.setting("host") or "localhost")
         port = database.setting("port") or 8443 if asked.port is None else asked.port
-        gateway = _listen(host.replace("localhost", "127.0.0.1") if is_loopback(host) else "", port, "--port")
+        gateway = listen(host.replace("localhost", "127.0.0.1") if is_loopback(host) else "", port, "--port")
         port = gateway.getsockname()[1]
         pages_port = asked.pages_port if asked.pages_port is not None else 0 if asked.port == 0 else port + 1
-        pages = _listen(asked.pages_host, pages_port, "--pages-port")
+        pages = listen(asked.pages_host, pages_port, "--pages-port")
         private = is_loopback(asked.pages_host)
 
         # Plants that joined under an earlier name go on using it.
@@ -133,14 +97,14 @@ class Coordinator:
             else asked.certificate or OwnCertificate.from_text(database.setting("certificate"))
         )
         tls = ServerTls(self._home.folder / "keys", hosts, own)
-        url, authority = _url("https", host, gateway), to_text(tls.pinned) if tls.pinned else None
+        url, authority = url_of("https", host, gateway), to_text(tls.pinned) if tls.pinned else None
         enrolled = database.row("SELECT 1 FROM plants WHERE state != 'revoked'")
         if enrolled and authority != database.setting("authority"):
             log.warning(
                 "The certificate has another issuer than before. Enrolled plants need 'client run --ca "
                 "FILE' with the new CA's certificate; the built-in one's is keys/authority.crt."
             )
-        pages_url = _url("http", asked.pages_host, pages) if private else _url("https", host, pages)
+        pages_url = url_of("http", asked.pages_host, pages) if private else url_of("https", host, pages)
         database.set(
             host=host,
             hosts=" ".join(hosts),
@@ -166,8 +130,8 @@ class Coordinator:
             self._home, lambda: bool(self._board and self._board.link.is_alive), private=private
         )
         services = [
-            _Service(Gateway(self._home, self._presence, self.board).app(), gateway, tls.context),
-            _Service(operator.app(), pages, None if private else tls.context),
+            WebService(Gateway(self._home, self._presence, self.board).app(), gateway, tls.context),
+            WebService(operator.app(), pages, None if private else tls.context),
         ]
         return tls, services, "\n".join(lines)
 
@@ -182,7 +146,7 @@ class Coordinator:
             log.error("%s; trying again.", error)
             self._stopping.wait(2)
 
-    def _supervise(self, tls: ServerTls, services: list[_Service]) -> None:
+    def _supervise(self, tls: ServerTls, services: list[WebService]) -> None:
         next_upkeep = 0.0
         while not self._stopping.wait(_TICK):
             if not all(service.is_alive() for service in services):

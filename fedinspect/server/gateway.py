@@ -24,9 +24,9 @@ from fedinspect.federation.signing import KEY_HEADER, SESSION_HEADER, is_authent
 from fedinspect.server import enrolment, registry, usecases
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import Presence
-from fedinspect.server.rate_limits import RateLimit
-from fedinspect.server.request_bodies import read_body
 from fedinspect.shared_models.release import MANIFEST, SIGNATURE, Release
+from fedinspect.web.rate_limits import RateLimit
+from fedinspect.web.request_bodies import read_body
 
 SMALL_REQUEST_BYTES = 32 << 10
 LONGEST_POLL = 20.0

@@ -1,16 +1,13 @@
 """The operator's pages, health check and metrics."""
 
-import hmac
-import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import parse_qsl
 
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from fedinspect.errors import UserError
@@ -18,13 +15,13 @@ from fedinspect.home import LOW_DISK_BYTES
 from fedinspect.pages import page_templates
 from fedinspect.server import enrolment, registry
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.login import SESSION_SECONDS, Sessions
+from fedinspect.server.login import operator_logins
 from fedinspect.server.metrics import prometheus_text
-from fedinspect.server.rate_limits import RateLimit
-from fedinspect.server.request_bodies import read_body
 from fedinspect.server.status import status
+from fedinspect.web.html import page_response
+from fedinspect.web.login import address_of
+from fedinspect.web.request_bodies import read_form
 
-_COOKIE = "fedinspect_operator"
 _AUDIT_PAGE = 100
 
 Page = Callable[[Request, dict[str, str]], Response]
@@ -35,8 +32,7 @@ class OperatorPages:
 
     def __init__(self, home: CoordinatorHome, superlink_up: Callable[[], bool], *, private: bool) -> None:
         self._home, self._superlink_up, self._private = home, superlink_up, private
-        self._sessions = Sessions(home)
-        self._guesses = RateLimit(burst=10, a_second=0.1)
+        self._logins = operator_logins(home, https=not private)
         self._templates = page_templates("fedinspect.server")
 
     def app(self) -> Starlette:
@@ -55,60 +51,30 @@ class OperatorPages:
         )
 
     def _render(self, request: Request, page: str, code: int = 200, **content: Any) -> Response:
-        nonce = secrets.token_urlsafe(16)
-        token = self._sessions.form_token(request.cookies.get(_COOKIE, ""))
-        html = self._templates.get_template(f"{page}.html").render(
-            page=page, nonce=nonce, form_token=token, **content
-        )
-        policy = (
-            f"default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'; connect-src 'self'; "
-            "img-src data:; form-action 'self'; frame-ancestors 'none'"
-        )
-        return HTMLResponse(html, code, {"content-security-policy": policy, "cache-control": "no-store"})
+        template, token = self._templates.get_template(f"{page}.html"), self._logins.form_token(request)
+        return page_response(template, code, page=page, form_token=token, **content)
 
     def _guarded(self, page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def guarded(request: Request) -> Response:
-            token = request.cookies.get(_COOKIE, "")
-            if not self._sessions.is_open(token):
+            if not self._logins.visitor(request):
                 return RedirectResponse("/login", 303)
-            form = await _form(request)
-            given = form.get("form_token", "").encode()
-            if request.method == "POST" and not hmac.compare_digest(
-                given, self._sessions.form_token(token).encode()
+            form = await read_form(request)
+            if request.method == "POST" and not self._logins.is_form_token(
+                request, form.get("form_token", "")
             ):
                 return PlainTextResponse("This form is out of date. Reload the page.", 403)
             return await run_in_threadpool(page, request, form)
 
         return guarded
 
-    def _is_password(self, request: Request, password: str) -> bool:
-        address = request.client.host if request.client else ""
-        if self._guesses.is_spent(address):
-            raise UserError("Too many wrong passwords. Wait a minute.")
-        if self._sessions.is_password(password):
-            return True
-        self._guesses.spend(address)
-        return False
-
     async def _login(self, request: Request) -> Response:
         if request.method != "POST":
             return self._render(request, "login", wrong=False)
-        if not self._is_password(request, (await _form(request)).get("password", "")):
-            return self._render(request, "login", 401, wrong=True)
-        response = RedirectResponse("/", 303)
-        response.set_cookie(
-            _COOKIE,
-            self._sessions.begin(),
-            SESSION_SECONDS,
-            secure=not self._private,
-            httponly=True,
-            samesite="strict",
-        )
-        return response
+        name = self._logins.owner((await read_form(request)).get("password", ""), address_of(request))
+        return self._logins.begin(name) if name else self._render(request, "login", 401, wrong=True)
 
     def _logout(self, request: Request, _form: dict[str, str]) -> Response:
-        self._sessions.end(request.cookies[_COOKIE])
-        return RedirectResponse("/login", 303)
+        return self._logins.end(request)
 
     def _overview(self, request: Request, _form: dict[str, str]) -> Response:
         return self._render(request, "overview", status=status(self._home))
@@ -152,13 +118,7 @@ class OperatorPages:
     async def _metrics(self, request: Request) -> Response:
         # A web page can point a name of its own at loopback, but cannot then call it localhost.
         local = self._private and request.url.hostname in ("localhost", "127.0.0.1", "::1")
-        if not local and not self._is_password(
-            request, request.headers.get("authorization", "").removeprefix("Bearer ")
-        ):
+        if not local and not self._logins.bearer(request):
             return PlainTextResponse("Send the operator's password as a bearer token.", 401)
         text = await run_in_threadpool(prometheus_text, self._home, superlink_up=self._superlink_up())
         return Response(text, media_type=CONTENT_TYPE_LATEST)
-
-
-async def _form(request: Request) -> dict[str, str]:
-    return dict(parse_qsl((await read_body(request, 4096)).decode(errors="replace")))

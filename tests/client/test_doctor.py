@@ -10,7 +10,7 @@ from fedinspect.client.releases import current_release
 from fedinspect.errors import UserError
 from fedinspect.federation.signing import to_text
 from fedinspect.server import enrolment, usecases
-from fedinspect.server.certificates import Authority
+from fedinspect.web.certificates import Authority
 from tests.rig.federation import command, stand_in, until
 from tests.rig.wires import ResigningProxy
 

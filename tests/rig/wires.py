@@ -6,7 +6,7 @@ import ssl
 import threading
 import time
 
-from fedinspect.server.certificates import ServerTls
+from fedinspect.web.certificates import ServerTls
 
 
 class Link:

@@ -16,8 +16,9 @@ from fedinspect.federation.documents import RefusedError
 from fedinspect.federation.flower.node import FleetNode
 from fedinspect.federation.flower.objects import MAX_CHUNKS, MAX_REQUEST_BYTES
 from fedinspect.federation.signing import PlantKey, to_text
-from fedinspect.server import certificates, enrolment
-from fedinspect.server.certificates import Authority
+from fedinspect.server import enrolment
+from fedinspect.web import certificates
+from fedinspect.web.certificates import Authority
 from tests.rig.federation import Federation, until
 
 

@@ -6,7 +6,7 @@ _MOST_TRACKED = 10_000
 
 
 class RateLimit:
-    """A token bucket for each asker. Used from the event loop only."""
+    """A token bucket for each asker. Used by one thread at a time."""
 
     def __init__(self, *, burst: float, a_second: float) -> None:
         self._burst, self._a_second = burst, a_second

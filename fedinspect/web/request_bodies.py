@@ -1,6 +1,7 @@
 """Reads a request's body within limits of size and time."""
 
 import asyncio
+from urllib.parse import parse_qsl
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -22,3 +23,7 @@ async def read_body(request: Request, most_bytes: int) -> bytes:
     except (ClientDisconnect, TimeoutError) as error:
         raise RefusedError("malformed", "The request was cut off.") from error
     return b"".join(pieces)
+
+
+async def read_form(request: Request) -> dict[str, str]:
+    return dict(parse_qsl((await read_body(request, 4096)).decode(errors="replace")))

@@ -1,4 +1,4 @@
-"""The gateway's TLS certificate: from the coordinator's own CA, or the operator's."""
+"""A service's TLS certificate: from its own CA, or one that the user brings."""
 
 import ipaddress
 import json
@@ -95,7 +95,7 @@ class Authority:
                 return file
         key = new_ec_key()
         certificate = (
-            _builder("fedinspect coordinator", key, CERTIFICATE_LIFE, signs=False)
+            _builder("fedinspect", key, CERTIFICATE_LIFE, signs=False)
             .add_extension(names, critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(
@@ -146,6 +146,8 @@ class ServerTls:
             self._source.pinned() if isinstance(self._source, OwnCertificate) else self._source.certificate
         )
         self._loaded = b""
+        self.pem = b""
+        """The chain and its key, for a server that takes no context."""
         self.refresh()
 
     def refresh(self) -> None:
@@ -164,4 +166,4 @@ class ServerTls:
                 raise UserError(
                     f"{file} and its key are not a matching PEM pair without a password."
                 ) from error
-            self._loaded = content
+            self._loaded, self.pem = content, content + (b"\n" + key.read_bytes() if key else b"")
