@@ -1,4 +1,4 @@
-"""The folder in which a coordinator or an agent keeps its state, and backups of it."""
+"""The folder in which a coordinator, an agent or a line keeps its state, and backups of it."""
 
 import gzip
 import shutil
@@ -34,11 +34,15 @@ class Home:
         self.database = Database(folder / _STATE, self.migrations)
 
     @classmethod
+    def exists(cls, root: Path) -> bool:
+        return (root / cls.role / _STATE).exists()
+
+    @classmethod
     def open(cls, root: Path, *, create: bool = False) -> Self:
         folder = root.absolute() / cls.role
         if create:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        elif not (folder / _STATE).exists():
+        elif not cls.exists(root):
             raise UserError(
                 f"There is no {cls.role} in {root}. Run '{cls.first_command}' first, or give --home."
             )

@@ -1,6 +1,5 @@
 """Plant IT's commands."""
 
-import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -83,42 +82,6 @@ def withdraw(usecase: UseCaseId, home: Home = DEFAULT_HOME) -> None:
 
     membership.withdraw(_open(home), usecase)
     say(f"Withdrew from '{usecase}'.")
-
-
-@app.command()
-def run(
-    hours: Annotated[
-        str | None,
-        typer.Option(help="When to train, such as 'Mon-Fri 18:00-06:00, Sat-Sun', or 'always'. Remembered."),
-    ] = None,
-    cpus: Annotated[
-        int | None, typer.Option(min=0, help="The most cores to use; 0 for all. Remembered.")
-    ] = None,
-    proxy: Proxy = None,
-    ca: Ca = None,
-    home: Home = DEFAULT_HOME,
-) -> None:
-    """Run the agent until it is stopped."""
-    from fedinspect.cli.process import run_service
-    from fedinspect.client.agent import Agent
-    from fedinspect.client.membership import authorities_in
-    from fedinspect.federation.hours import Hours
-    from fedinspect.threads import limit_cores
-
-    Hours.parse(hours, time.time())
-    state = _open(home)
-    given = {
-        "hours": hours,
-        "cpus": cpus,
-        "proxy": proxy,
-        "extra_authorities": authorities_in(ca) if ca else None,
-    }
-    with state.occupied(), state.database.transaction():
-        state.database.set(**{name: value for name, value in given.items() if value is not None})
-        agent = Agent(state)  # a setting that it refuses is not kept
-    if limit := state.database.setting("cpus"):
-        limit_cores(limit)
-    run_service(agent.run, agent.stop)
 
 
 @app.command()

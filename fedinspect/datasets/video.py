@@ -1,4 +1,4 @@
-"""Frames from and to video files."""
+"""Frames from and to video files, and from cameras."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +12,7 @@ from fedinspect.errors import UserError
 VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
 _COUNTED_EXACTLY = frozenset({".avi", ".m4v", ".mov", ".mp4"})
 """Other containers only estimate how many frames they hold."""
+_SILENT_MS = 5000
 
 
 class Video:
@@ -56,3 +57,25 @@ class VideoFile:
     def close(self) -> None:
         if self._writer:
             self._writer.release()
+
+
+class Stream:
+    """A camera by its URL, device or number. One that is silent for a few seconds counts as ended."""
+
+    def __init__(self, source: str) -> None:
+        patience = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _SILENT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _SILENT_MS]
+        if "://" in source:
+            self._capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG, patience)
+        else:
+            self._capture = cv2.VideoCapture(int(source)) if source.isdecimal() else cv2.VideoCapture(source)
+
+    def advance(self) -> bool:
+        """Wait for the next frame, and tell whether it came."""
+        return self._capture.grab()
+
+    def pixels(self) -> Pixels | None:
+        frame = self._capture.retrieve()[1]
+        return None if frame is None else np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
+
+    def close(self) -> None:
+        self._capture.release()

@@ -58,7 +58,7 @@ def _named(name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
 
 
-def _alternative_name(host: str) -> x509.GeneralName:
+def alternative_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
@@ -84,7 +84,7 @@ class Authority:
     def server_file(self, hosts: Sequence[str]) -> Path:
         """Return a file with key and certificate, renewed if it is running out or the names differ."""
         file = self._folder / "gateway.pem"
-        names = x509.SubjectAlternativeName(map(_alternative_name, dict.fromkeys([*hosts, *_LOOPBACK])))
+        names = x509.SubjectAlternativeName(map(alternative_name, dict.fromkeys([*hosts, *_LOOPBACK])))
         if file.exists():
             current = x509.load_pem_x509_certificate(file.read_bytes())
             fresh = current.not_valid_after_utc - datetime.now(UTC) > RENEW_WITH

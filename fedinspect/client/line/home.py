@@ -1,0 +1,94 @@
+"""The line's state, apart from the plant's so that it needs no federation."""
+
+import getpass
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedinspect.errors import UserError
+from fedinspect.home import Home
+
+_FORMAT_1 = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value)",
+    "CREATE TABLE accounts (name TEXT PRIMARY KEY, hash TEXT NOT NULL)",
+    """CREATE TABLE stations (
+        name TEXT PRIMARY KEY, active INTEGER NOT NULL DEFAULT 1, settings TEXT NOT NULL DEFAULT '{}',
+        origin TEXT, offered TEXT, current TEXT, previous TEXT, serving TEXT, candidate TEXT, trial TEXT,
+        held TEXT, baseline_from INTEGER NOT NULL DEFAULT 0, baseline TEXT, mount TEXT)""",
+    """CREATE TABLE verdicts (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, station TEXT NOT NULL,
+        part_id TEXT NOT NULL, via TEXT NOT NULL, input_sha256 TEXT NOT NULL, usecase TEXT, release TEXT,
+        threshold REAL, verdict TEXT NOT NULL, score REAL, reason TEXT NOT NULL, lab TEXT, label TEXT,
+        file TEXT, bytes INTEGER NOT NULL, findings TEXT NOT NULL, boxes TEXT, parameters TEXT,
+        features BLOB, chance REAL)""",
+    "CREATE INDEX verdicts_of_station ON verdicts (station)",
+    "CREATE INDEX verdicts_of_part ON verdicts (part_id)",
+    "CREATE INDEX verdicts_at_lab ON verdicts (station) WHERE lab IS NOT NULL AND label IS NULL",
+    "CREATE INDEX verdicts_labelled ON verdicts (station) WHERE label IS NOT NULL",
+    "CREATE INDEX verdicts_with_file ON verdicts (id, bytes) WHERE file IS NOT NULL",
+    """CREATE TABLE labels (
+        id INTEGER PRIMARY KEY, verdict INTEGER NOT NULL, time REAL NOT NULL, measured REAL NOT NULL,
+        who TEXT NOT NULL, via TEXT NOT NULL, result TEXT NOT NULL, boxes TEXT, note TEXT NOT NULL)""",
+    "CREATE INDEX labels_of_verdict ON labels (verdict)",
+    """CREATE TABLE events (
+        id INTEGER PRIMARY KEY, time REAL NOT NULL, who TEXT NOT NULL, station TEXT NOT NULL,
+        what TEXT NOT NULL, detail TEXT NOT NULL)""",
+    """CREATE TABLE alarms (
+        station TEXT NOT NULL, kind TEXT NOT NULL, since REAL NOT NULL, message TEXT NOT NULL,
+        PRIMARY KEY (station, kind))""",
+    """CREATE TABLE seen_files (
+        station TEXT NOT NULL, name BLOB NOT NULL, stamp TEXT NOT NULL, size INTEGER NOT NULL,
+        sha256 TEXT NOT NULL, parts INTEGER NOT NULL, gone_since REAL, PRIMARY KEY (station, name))""",
+)
+
+SERVICE = "fedinspect"
+"""Stands for who did it, where nobody did."""
+
+
+def local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown user"
+
+
+class LineHome(Home):
+    role = "line"
+    migrations = (_FORMAT_1,)
+    backed_up = ("keys", "releases", "labelled")
+    first_command = "fedinspect serve"
+
+    @property
+    def keys(self) -> Path:
+        return self.folder / "keys"
+
+    def record(self, who: str, station: str, what: str, detail: str = "") -> None:
+        """Add to the history that an audit sees."""
+        self.database.run(
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", time.time(), who, station, what, detail
+        )
+
+    def record_changes(self, who: str, station: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        for name, value in new.items():
+            if value != old.get(name):
+                self.record(who, station, f"set {name}", json.dumps(value, ensure_ascii=False))
+
+    def stations(self) -> list[dict[str, Any]]:
+        """Return those that the service had when it last ran."""
+        return self.database.rows("SELECT * FROM stations WHERE active ORDER BY name")
+
+    def station(self, name: str) -> dict[str, Any]:
+        if row := self.database.row("SELECT * FROM stations WHERE active AND name = ?", name):
+            return row
+        names = ", ".join(row["name"] for row in self.stations())
+        raise NotFoundError(f"There is no station '{name}', but: {names or 'none yet'}.")
+
+    def change_station(self, name: str, **columns: object) -> None:
+        changes = ", ".join(f"{column} = ?" for column in columns)
+        self.database.run(f"UPDATE stations SET {changes} WHERE name = ?", *columns.values(), name)  # noqa: S608
+
+
+class NotFoundError(UserError):
+    """No such station or part."""

@@ -1,0 +1,1 @@
+"""How other programs and machines reach the stations."""

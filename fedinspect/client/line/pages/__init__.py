@@ -1,0 +1,1 @@
+"""The pages for people at a station and in the lab."""

@@ -1,0 +1,143 @@
+"""The stations file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from fedinspect.errors import UserError
+from fedinspect.hosts import is_loopback
+from fedinspect.shared_models.release import Release
+from fedinspect.usecase import Name, Settings, as_name, explain, read_yaml
+
+_CAMERA = re.compile(r"(rtsps?|https?)://.+|\d{1,2}|/dev/(video|v4l/).+", re.IGNORECASE)
+
+
+def _from_the_file(path: Path, info: ValidationInfo) -> Path:
+    """Links stay links: one may be pointed at a new release later."""
+    return Path(info.context or "", path.expanduser()).absolute()
+
+
+Place = Annotated[Path, AfterValidator(_from_the_file)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class StationSettings(Settings):
+    release: Place | None = None
+    usecase: Name | None = None
+    """In place of `release`: follow what the federation releases for this use case."""
+    source: str | None = Field(None, min_length=1)
+    """A folder, a video file, or a camera's URL or number."""
+    threshold: float | None = None
+    deadline: float = Field(5, gt=0, le=600)
+    queue: int = Field(16, ge=1, le=64)
+    lab_budget: float = Field(0.1, ge=0, le=1)
+    every: float = Field(1, ge=0, le=86_400)
+    """Seconds between a camera's or video's inspected frames."""
+    trigger: Literal["timer", "plc"] = "timer"
+    settle: float = Field(0.5, ge=0.01, le=600)
+    """Seconds for which a file in the folder must not have changed."""
+
+    @field_validator("source")
+    @classmethod
+    def _whole_path(cls, source: str | None, info: ValidationInfo) -> str | None:
+        if source is None or _CAMERA.fullmatch(source):
+            return source
+        if "://" in source:
+            raise ValueError("a camera's URL starts with rtsp:// or http://; mount a share as a folder")
+        return str(_from_the_file(Path(source), info))
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.release is None) == (self.usecase is None):
+            raise ValueError("give either 'release', a folder, or 'usecase', an id in your federation")
+        if self.trigger == "plc" and not self.has_camera:
+            raise ValueError("'trigger: plc' needs a camera as the source")
+        return self
+
+    @property
+    def has_camera(self) -> bool:
+        return bool(self.source and _CAMERA.fullmatch(self.source))
+
+    def public(self) -> dict[str, Any]:
+        """Return the settings without the password that a camera's URL may hold, before or after its host."""
+        source = re.sub(r"(?<=://).*@|\?.*", "", self.source or "") if self.has_camera else self.source
+        return self.model_dump(mode="json") | {"source": source}
+
+
+class Keeping(Settings):
+    days: float = Field(90, gt=0)
+    gigabytes: float = Field(10, gt=0)
+
+
+class Certificate(Settings):
+    certificate: Place
+    key: Place | None = None
+
+
+class Broker(Settings):
+    url: str
+    topic: str = Field("fedinspect", pattern=r"^[^#+$\x00][^#+\x00]*$", max_length=200)
+    user: str | None = None
+    password_file: Place | None = None
+    ca: Place | None = None
+    client: Certificate | None = None
+
+    @model_validator(mode="after")
+    def _protected_off_loopback(self) -> Self:
+        url = urlsplit(self.url)
+        if url.scheme not in ("mqtt", "mqtts") or not url.hostname or url.username or url.port == 0:
+            raise ValueError("the url is mqtt://HOST:PORT or mqtts://HOST:PORT")
+        proves_itself = self.client or (self.user and self.password_file)
+        if not is_loopback(url.hostname) and not (url.scheme == "mqtts" and proves_itself):
+            raise ValueError(
+                "a broker on another machine needs mqtts://, and 'user' with 'password_file', or 'client'"
+            )
+        return self
+
+
+class LineSettings(Settings):
+    format: Literal[1] = 1
+    host: str = "127.0.0.1"
+    port: Port = 8080
+    grpc_port: Port | None = None
+    opcua_port: Port | None = None
+    secure: bool = False
+    """Ask for TLS and tokens on loopback too."""
+    tls: Certificate | None = None
+    updates: Literal["approved", "automatic"] = "approved"
+    keep: Keeping = Keeping()
+    mqtt: Broker | None = None
+    stations: dict[Name, StationSettings] = Field(default_factory=dict, max_length=64)
+    """With none, each use case of the plant's federation has a station of its name."""
+
+    @model_validator(mode="after")
+    def _plc_can_reach_it(self) -> Self:
+        if self.opcua_port is None and any(station.trigger == "plc" for station in self.stations.values()):
+            raise ValueError("'trigger: plc' needs 'opcua_port'")
+        return self
+
+    @property
+    def is_secured(self) -> bool:
+        return self.secure or self.tls is not None or not is_loopback(self.host)
+
+
+def load_line(source: Path | None, **changes: object) -> LineSettings:
+    """Read a stations file, or give a release one station. `changes` that are not None come first."""
+    content: dict[str, Any] = {}
+    if source and source.is_file():
+        content = read_yaml(source)
+        if content.pop("format", "1") != "1":
+            raise UserError(f"{source} is in a newer format. Upgrade fedinspect.")
+        if not content.get("stations"):
+            raise UserError(f"{source} names no stations. Give a release's folder, or a stations file.")
+    elif source:
+        name = as_name(str(Release.open(source).manifest.usecase.get("id")))
+        content = {"stations": {name: {"release": source.absolute()}}}
+    content |= {name: value for name, value in changes.items() if value is not None}
+    try:
+        return LineSettings.model_validate(content, context=source and source.parent)
+    except ValidationError as error:
+        raise explain(error, source or "The command") from error

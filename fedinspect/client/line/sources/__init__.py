@@ -1,0 +1,1 @@
+"""Where a station fetches parts by itself."""
