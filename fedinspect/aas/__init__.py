@@ -1,1 +1,1 @@
-"""Asset Administration Shells and the catalog. Nothing is built here yet."""
+"""Releases as Asset Administration Shells, in packages and as data-space offers."""

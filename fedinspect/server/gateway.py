@@ -1,4 +1,4 @@
-"""The coordinator's one public port: enrolment, use cases, releases and Flower's Fleet routes."""
+"""The coordinator's one public port: enrolment, use cases, releases, the catalog and Flower's routes."""
 
 import asyncio
 import sqlite3
@@ -22,6 +22,7 @@ from fedinspect.federation.flower.switchboard import ROUTES, Line, Switchboard
 from fedinspect.federation.messages import PROTOCOL
 from fedinspect.federation.signing import KEY_HEADER, SESSION_HEADER, is_authentic
 from fedinspect.server import enrolment, registry, usecases
+from fedinspect.server.catalog.routes import catalog_routes
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import Presence
 from fedinspect.shared_models.release import MANIFEST, SIGNATURE, Release
@@ -63,6 +64,7 @@ class Gateway:
             Route("/v1/usecases/{usecase}/start", self._start),
             Route("/v1/releases/{usecase}/{version:int}/{file}", self._release_file),
             *(Route(f"/v1/fleet/{route}", self._fleet, methods=["POST"]) for route in ROUTES),
+            *catalog_routes(self._home),
         ]
         handled = (RefusedError, ValidationError, LinkDownError, sqlite3.OperationalError)
         return Starlette(routes=routes, exception_handlers=dict.fromkeys(handled, self._refuse))

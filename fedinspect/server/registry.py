@@ -1,6 +1,7 @@
 """Releases at the coordinator, and the signed pointer to each use case's current one."""
 
 import hashlib
+import json
 import shutil
 import time
 from collections.abc import Mapping
@@ -9,8 +10,9 @@ from typing import Any
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import Pointer, Signed
 from fedinspect.files import remove_leftovers
+from fedinspect.server.catalog import shelf
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.shared_models.release import MANIFEST, SIGNATURE, Manifest, Release
+from fedinspect.shared_models.release import MANIFEST, SIGNATURE, SIGNING_KEY, Manifest, Release
 
 
 def pointers(home: CoordinatorHome) -> dict[str, Signed]:
@@ -26,11 +28,22 @@ def current(home: CoordinatorHome, usecase: str) -> Release | None:
 
 def releases(home: CoordinatorHome) -> list[dict[str, Any]]:
     rows = home.database.rows(
-        """SELECT releases.*, CASE WHEN held_because IS NOT NULL THEN 'held'
+        """SELECT releases.*, runs.votes,
+             CASE published.open WHEN 1 THEN 'open' WHEN 0 THEN 'token' END AS published,
+             CASE WHEN held_because IS NOT NULL THEN 'held'
              WHEN pointers.version = releases.version THEN 'current' ELSE 'released' END AS state
-           FROM releases LEFT JOIN pointers USING (usecase) ORDER BY usecase, releases.version DESC"""
+           FROM releases LEFT JOIN pointers USING (usecase) LEFT JOIN runs ON runs.id = releases.run
+             LEFT JOIN published ON published.name = releases.name
+           ORDER BY releases.usecase, releases.version DESC"""
     )
-    return [row | {"folder": str(home.release_folder(row["usecase"], row["version"]))} for row in rows]
+    return [
+        row
+        | {
+            "folder": str(home.release_folder(row["usecase"], row["version"])),
+            "votes": json.loads(row["votes"] or "{}"),
+        }
+        for row in rows
+    ]
 
 
 def is_released(home: CoordinatorHome, usecase: str, version: int) -> bool:
@@ -51,8 +64,15 @@ def write_candidate(
     folder = home.release_folder(manifest.usecase["id"], manifest.version)
     shutil.rmtree(folder, ignore_errors=True)  # left by a crash between the two
     remove_leftovers(folder.parent)
-    signature = {SIGNATURE: home.signer.sign("manifest", manifest.to_bytes()).encode()} if signed else {}
-    return Release.write(folder, manifest, {**parts, **signature})
+    return Release.write(folder, manifest, {**parts, **(seal(home, manifest.to_bytes()) if signed else {})})
+
+
+def seal(home: CoordinatorHome, manifest: bytes) -> dict[str, bytes]:
+    """Return the files by which the coordinator vouches for a manifest."""
+    return {
+        SIGNATURE: home.signer.sign("manifest", manifest).encode(),
+        SIGNING_KEY: home.signer.public.encode(),
+    }
 
 
 def enter(home: CoordinatorHome, release: Release, run: int, held_because: str | None) -> None:
@@ -75,7 +95,10 @@ def enter(home: CoordinatorHome, release: Release, run: int, held_because: str |
 
 
 def rollback(home: CoordinatorHome, usecase: str, version: int | None = None) -> Release:
-    """Make an earlier release current again; by default, the one before the current."""
+    """Make an earlier release current again; by default, the one before the current.
+
+    Later releases leave the catalog, or customers would go on installing them.
+    """
     with home.database.transaction():
         if not (now := current(home, usecase)):
             raise UserError(f"'{usecase}' has no release. 'fedinspect server releases' lists them.")
@@ -89,6 +112,8 @@ def rollback(home: CoordinatorHome, usecase: str, version: int | None = None) ->
             raise UserError(f"Version {version} of '{usecase}' is the current one, or was never released.")
         release = Release.open(home.release_folder(usecase, version))
         _point_to(home, release, "rolled back")
+    later = "SELECT name FROM releases WHERE usecase = ? AND version > ?"
+    shelf.remove(home, [row["name"] for row in home.database.rows(later, usecase, version)])
     return release
 
 

@@ -16,6 +16,7 @@ from fedinspect.usecase import Settings, explain
 
 MANIFEST = "manifest.json"
 SIGNATURE = "manifest.sig"
+SIGNING_KEY = "manifest.key"
 WEIGHTS = "weights.safetensors"
 GRAPH = "model.onnx"
 MODEL_CARD = "model-card.md"

@@ -1,0 +1,61 @@
+"""HTTP to a catalog or a connector that the user has named, and to no other host."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from fedinspect.errors import UserError
+from fedinspect.hosts import is_loopback
+
+
+class UntrustedError(UserError):
+    """The server's certificate does not verify."""
+
+
+def address(text: str) -> str:
+    """Return a base address without its last slash. With no scheme, it is https."""
+    text = text.strip()
+    try:
+        url = httpx.URL(text if "://" in text else f"https://{text}")
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
+        raise UserError(f"'{text}' is not an address such as https://fl.example.com:8443.")
+    return str(url.copy_with(query=None, fragment=None)).rstrip("/")
+
+
+def trusting(ca: Path | None) -> ssl.SSLContext:
+    """Return a context that trusts this CA or, with none, the system's."""
+    try:
+        return ssl.create_default_context(cafile=ca)
+    except ssl.SSLError as error:
+        raise UserError(
+            f"{ca} holds no certificate in PEM format. Export it as 'Base-64 encoded X.509'."
+        ) from error
+
+
+def client(url: str, tls: ssl.SSLContext | bool) -> httpx.Client:
+    """Uses the system's proxy, except for loopback. Follows no redirect."""
+    return httpx.Client(
+        verify=tls,
+        trust_env=not is_loopback(httpx.URL(url).host),
+        timeout=httpx.Timeout(45, connect=10),
+        headers={"accept-encoding": "identity"},
+    )
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPError as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise UntrustedError(
+                f"The certificate of {url} does not verify: {error}. Give its CA with --ca."
+            ) from error
+        raise UserError(
+            f"{url} cannot be reached: {error or type(error).__name__}. Check the address."
+        ) from error

@@ -1,0 +1,1 @@
+"""One function for each submodel of a release's shell."""

@@ -1,0 +1,1 @@
+"""What the operator has published, for anyone to find."""

@@ -1,0 +1,74 @@
+"""Putting a release in the catalog, and taking it out."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fedinspect.aas.offers import Offer
+from fedinspect.aas.package import read_release, write_package
+from fedinspect.aas.parcel import Parcel
+from fedinspect.aas.shell import Shell
+from fedinspect.errors import UserError
+from fedinspect.federation.signing import fingerprint
+from fedinspect.progress import log
+from fedinspect.server import registry
+from fedinspect.server.catalog import shelf
+from fedinspect.server.home import CoordinatorHome
+from fedinspect.shared_models.release import MANIFEST
+
+
+def publish(
+    home: CoordinatorHome,
+    source: str | Path,
+    *,
+    version: int | None = None,
+    is_open: bool = False,
+    publisher: str | None = None,
+) -> Offer:
+    """Publish a use case's current release, or the release in a folder or an AASX package.
+
+    The coordinator signs whatever it publishes. `publisher` is a fingerprint that it must bear already.
+    """
+    if isinstance(source, Path) and version:
+        raise UserError("--version goes with a use case's id, not with a folder or a file.")
+    folder = source if isinstance(source, Path) else _released(home, source, version)
+    parcel = read_release(folder, publisher)
+    states = {row["state"] for row in registry.releases(home) if row["name"] == parcel.name}
+    if states == {"held"}:
+        raise UserError(
+            f"{parcel.name} was held back, so it cannot be published. 'server releases' says why."
+        )
+    if (
+        isinstance(source, Path)
+        and not publisher
+        and parcel.head.publisher != fingerprint(home.signer.public)
+    ):
+        log.info(
+            "%s was signed by %s; this coordinator now vouches for it.",
+            source,
+            parcel.head.publisher or "nobody",
+        )
+    manifest = parcel.head.files[MANIFEST]
+    sealed = Parcel(
+        replace(parcel.head, files={MANIFEST: manifest, **registry.seal(home, manifest)}), parcel.parts
+    )
+    shell = Shell.of(sealed.head)
+    write_package(sealed, shell, shelf.package_file(home, sealed.name))
+    return shelf.enter(home, shell.environment, is_open=is_open)
+
+
+def _released(home: CoordinatorHome, usecase: str, version: int | None) -> Path:
+    if version and registry.is_released(home, usecase, version):
+        return home.release_folder(usecase, version)
+    if not version and (current := registry.current(home, usecase)):
+        return current.folder
+    raise UserError(
+        f"'{usecase}' has no {f'released version {version}' if version else 'release'} here, and is no "
+        "folder or file. 'fedinspect server releases' lists the releases."
+    )
+
+
+def unpublish(home: CoordinatorHome, name: str) -> list[str]:
+    """Take one release out of the catalog, or all of a use case's. Customers keep what they have."""
+    releases = [offer.release for offer in shelf.require_offers(home, name)]
+    shelf.remove(home, releases)
+    return releases
