@@ -12,20 +12,33 @@ from fedinspect.errors import UserError, listing
 
 
 def init(
-    task: Annotated[str, typer.Argument(help="The kind of model: detection, anomaly or seam.")],
-    data: Annotated[list[Path] | None, typer.Argument(help="Folders of images and labels.")] = None,
+    task: Annotated[str, typer.Argument(help="The kind of model: detection, anomaly, seam or process.")],
+    data: Annotated[
+        list[Path] | None, typer.Argument(help="Folders of images and labels, or tables.")
+    ] = None,
     classes: Annotated[
         str | None, typer.Option(metavar="A,B", help="The classes, if not those of the data.")
     ] = None,
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("usecase.yaml"),
     detector: Detector = None,
+    result_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For process: the column that says ok or nok.")
+    ] = None,
     map: ClassMap = None,
 ) -> None:
     """Write a use case: what the plants agree to train."""
     from fedinspect.shared_models import preparing
 
     names = [name.strip() for name in classes.split(",") if name.strip()] if classes else None
-    preparing.init(task, data or [], out, classes=names, renames=renames(map), detector=detector)
+    preparing.init(
+        task,
+        data or [],
+        out,
+        classes=names,
+        renames=renames(map),
+        detector=detector,
+        result_column=result_column,
+    )
     say(f"Wrote {out}:\n\n{out.read_text(encoding='utf-8')}")
 
 
@@ -36,26 +49,30 @@ def check(
     map: ClassMap = None,
 ) -> None:
     """Count a plant's data, list its problems and draw a label preview."""
-    from fedinspect.files import data_folders, is_inside, require_outside, write_file
+    from fedinspect.files import is_inside, require_outside, write_file
     from fedinspect.shared_models import preparing
-    from fedinspect.shared_models.tasks import load_usecase
+    from fedinspect.shared_models.tasks import guarded, load_usecase
 
+    agreed = load_usecase(usecase)
     if out:
-        require_outside(out, data_folders([data]))
-    checkup = preparing.check(load_usecase(usecase), data, renames(map))
+        require_outside(out, guarded(agreed.task, [data]))
+    checkup = preparing.check(agreed, data, renames(map))
     dataset, training, validation = checkup.dataset, checkup.training, checkup.validation
     if dataset.images:
         empty = sum(not len(image.classes) for image in dataset.images)
         copies = len(dataset.images) - len({image.group for image in dataset.images})
-        say(
-            f"{len(dataset.images)} labelled images ({', '.join(dataset.formats)}): {empty} with no box, "
-            f"{copies} copies"
-        )
+        boxless = f"{empty} with no box, " * (dataset.noun == "images")
+        formats = ", ".join(dataset.formats)
+        say(f"{len(dataset.images)} labelled {dataset.noun} ({formats}): {boxless}{copies} copies")
         say(f"{len(training.images)} for training, {len(validation.images)} held out\n")
         counts = zip(dataset.classes, training.class_counts(), validation.class_counts(), strict=True)
         say_table(("class", "for training", "held out"), counts)
         say("\n" + "\n".join(checkup.treatment))
-        folder = Path(tempfile.mkdtemp()) if not out and is_inside(Path(), data_folders([data])) else Path()
+        folder = (
+            Path(tempfile.mkdtemp())
+            if not out and is_inside(Path(), guarded(agreed.task, [data]))
+            else Path()
+        )
         out = out or folder / "label-preview.jpg"
         write_file(out, checkup.preview())
         say(f"Label preview: {out}")
@@ -64,7 +81,7 @@ def check(
         say(listing([str(path) for path in dataset.unlabelled]))
     for title, lines in (("Notes", dataset.notes), ("Problems", dataset.problems)):
         if lines:
-            say(f"\n{title}:\n{listing(lines, most=len(lines))}")
+            say(f"\n{title}:\n{listing(lines, most=1000)}")
     if dataset.problems:
         raise UserError(f"{data} cannot be used until the problems listed above are corrected.")
     dataset.require_sound()

@@ -13,7 +13,9 @@ from fedinspect.errors import UserError
 
 def predict(
     release: ReleaseFolder,
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Images, folders and videos.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Images, videos, tables and folders.")
+    ],
     json: Json = False,
     min_confidence: Annotated[
         float | None,
@@ -23,20 +25,21 @@ def predict(
         list[Path] | None, typer.Option(help="Another release to run side by side. Repeatable.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for copies with the findings drawn in.")] = None,
+    map: ClassMap = None,
 ) -> None:
-    """Give a verdict for each image and video frame."""
+    """Give a verdict for each image, video frame or row of parameters."""
     from fedinspect.shared_models import predicting
 
     errors = 0
     for found in predicting.predict(
-        [release, *(beside or ())], inputs, min_confidence=min_confidence, out=out
+        [release, *(beside or ())], inputs, min_confidence=min_confidence, out=out, renames=renames(map)
     ):
         answer = found.inspection
         errors += answer.verdict == "error"
         if json:
             say_json(found.fields())
         else:
-            place = str(found.input) + ("" if found.frame is None else f" frame {found.frame}")
+            place = str(found.input) + "".join(f" {name} {number}" for name, number in found.place.items())
             columns = [
                 f"{answer.verdict:6}",
                 f"{cell(answer.score):5}",
@@ -50,7 +53,7 @@ def predict(
 
 
 def evaluate(release: ReleaseFolder, data: Data, json: Json = False, map: ClassMap = None) -> None:
-    """Score a release on labelled images: COCO's AP and AR, or AUROC, escapes and false rejects."""
+    """Score a release on labelled data: COCO's AP and AR, or AUROC, escapes and false rejects."""
     from fedinspect.shared_models import inspection
 
     evaluation = inspection.evaluate(release, data, renames(map))

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 def simulate(
     usecase: UseCaseFile,
-    data: Annotated[list[Path], typer.Argument(help="One folder a plant, or one folder to split.")],
+    data: Annotated[list[Path], typer.Argument(help="One folder or table a plant, or one to split.")],
     plants: Annotated[
         int | None, typer.Option(min=1, help="Split the one folder over this many plants.")
     ] = None,
     split: Annotated[str | None, typer.Option(help="iid, dirichlet:A, classes:K or quantity:A.")] = None,
     test: Annotated[
-        Path | None, typer.Option(help="Labelled images to score on, which no plant trains on.")
+        Path | None, typer.Option(help="Labelled data to score on, which no plant trains on.")
     ] = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Also train each plant alone, and all pooled.")
@@ -53,13 +53,13 @@ def simulate(
 
 
 def demo(
-    task: Annotated[str, typer.Argument(help="detection, anomaly or seam.")] = "detection",
+    task: Annotated[str, typer.Argument(help="detection, anomaly, seam or process.")] = "detection",
     out: Annotated[Path | None, typer.Option(help="The output folder. [default: runs/demo]")] = None,
     live: Annotated[
         bool, typer.Option("--live", help="Run a coordinator and agents as real processes.")
     ] = False,
 ) -> None:
-    """Train on generated images: no data and no download needed."""
+    """Train on generated data: no download needed."""
     from fedinspect.simulation import demos, live_demo
 
     if live:
@@ -67,7 +67,7 @@ def demo(
             live_demo.live_demo(task, out or demos.default_folder(task), say)
         return
     _say_results(demos.demo(task, out))
-    say("All images of this demo are generated.")
+    say("All data of this demo is generated.")
 
 
 def _say_results(results: "Results") -> None:
@@ -77,5 +77,5 @@ def _say_results(results: "Results") -> None:
             ("pooled", results.pooled),
             *((f"{name} alone", score) for name, score in results.alone.items()),
         ]
-    say_table(("model", f"{results.metric} on {results.scored_on} images"), rows)
+    say_table(("model", f"{results.metric} on {results.scored_on} data"), rows)
     say(f"\nRelease: {results.folder / 'release'}\nReport:  {results.folder / 'report.html'}")

@@ -42,7 +42,9 @@ def examine(home: PlantHome) -> Iterator[Finding]:
     for name, agreement in home.agreements().items():
         try:
             dataset = read_data(agreement.usecase, agreement.data, agreement.renames).require_sound()
-            yield Finding("data", True, f"{name}: {len(dataset.images)} labelled images in {agreement.data}")
+            yield Finding(
+                "data", True, f"{name}: {len(dataset.images)} labelled {dataset.noun} in {agreement.data}"
+            )
         except UserError as error:
             yield Finding("data", False, f"{name}: {error}")
     yield _disk(home)

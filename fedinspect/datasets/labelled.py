@@ -72,6 +72,8 @@ class Dataset(Generic[Example]):
     notes: Sequence[str] = ()
     noun: str = "images"
     """What messages call the examples."""
+    fewest: int = 1
+    """With fewer examples to train on, none is trained on."""
 
     @staticmethod
     def of(
@@ -122,8 +124,9 @@ class Dataset(Generic[Example]):
         def validates(image: Example) -> bool:
             return int(image.group[:8], 16) < share * 16**8
 
+        training = [image for image in self.images if not validates(image)]
         return (
-            self.with_images(image for image in self.images if not validates(image)),
+            self.with_images(training if len(training) >= self.fewest else ()),
             self.with_images(image for image in self.images if validates(image)),
         )
 

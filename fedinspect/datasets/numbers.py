@@ -1,5 +1,6 @@
 """Numbers as people write them: with either decimal mark, with thousands marks, and with gaps."""
 
+import re
 from collections.abc import Callable
 from typing import Literal
 
@@ -7,10 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fedinspect.datasets.gaps import GAP
+
 Mark = Literal[".", ","]
 
-GAP = r"(?i)^(|-+|–|\?|n\.?/?a\.?|nan|null|none|k\.a\.|#[\w/]+[!?]?)$"  # noqa: RUF001
-_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def _form(mark: Mark) -> str:
@@ -48,15 +50,25 @@ def parse_numbers(cells: pl.Series, usual: Callable[[], Mark | None] = lambda: N
         cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
     )
     if mark is None:
-        by_point = pl.when(~(cell.str.contains(_EITHER_WAY) & cell.str.contains(","))).then(by_point)
-        by_comma = pl.when(~cell.str.contains(_EITHER_WAY)).then(by_comma)
+        by_point = pl.when(~(cell.str.contains(EITHER_WAY) & cell.str.contains(","))).then(by_point)
+        by_comma = pl.when(~cell.str.contains(EITHER_WAY)).then(by_comma)
     number = pl.coalesce([by_comma, by_point] if mark == "," else [by_point, by_comma])
-    read = pl.when(~cell.str.contains(GAP)).then(number.cast(pl.Float64, strict=False).fill_null(np.inf))
+    read = pl.when(~cell.str.contains(GAP) & (cell != "None")).then(
+        number.cast(pl.Float64, strict=False).fill_null(np.inf)
+    )
     return cells.to_frame().select(read).to_series().to_numpy()
 
 
 def not_a_number(text: str) -> str:
     """Return the cause and the remedy for a cell that `parse_numbers` refused."""
-    if pl.Series([text]).str.contains(_EITHER_WAY)[0]:
+    if re.match(EITHER_WAY, text):
         return f"'{text}' could have a decimal comma or a thousands mark; write it with a point or no mark"
     return f"'{text[:40]}' is not a number; correct or empty it"
+
+
+def parse_number(text: str) -> float:
+    """Return NaN for a gap. The `ValueError` gives the cause and the remedy."""
+    number = float(parse_numbers(pl.Series([text.strip().encode(errors="replace").decode()]))[0])
+    if np.isinf(number):
+        raise ValueError(not_a_number(text))
+    return number

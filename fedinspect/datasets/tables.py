@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fedinspect.datasets.cells import ROW, TableError, has_own_names, read_sheets
-from fedinspect.datasets.numbers import GAP, Mark, marks_in, parse_numbers
+from fedinspect.datasets.gaps import is_gap
+from fedinspect.datasets.numbers import EITHER_WAY, Mark, marks_in, parse_numbers
+from fedinspect.files import replacing
 from fedinspect.usecase import name_key
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"})
@@ -60,6 +62,11 @@ class Table:
         """Return NaN for a gap, and infinity for a cell that is not a number."""
         return parse_numbers(self.frame[column], lambda: self._decimal_mark)
 
+    def is_ambiguous(self, column: str) -> bool:
+        """Tell whether most cells are like `1,234`: numbers, though perhaps not readable ones."""
+        cells = self.frame[column].drop_nulls().head(100).cast(pl.String)
+        return 2 * cells.str.contains(EITHER_WAY).sum() > len(cells)
+
     @cached_property
     def _decimal_mark(self) -> Mark | None:
         sample = self.frame.gather_every(1 + len(self) * self.frame.width // 50_000).select(
@@ -85,8 +92,20 @@ def read_table(source: Path, content: bytes | None = None) -> Table:
     )
 
 
+def write_table(file: Path, table: Table, added: Mapping[str, Sequence[object]]) -> None:
+    """Save as CSV with further columns. Text that a spreadsheet would run as a formula gets an apostrophe."""
+    frame = table.frame.drop(ROW).with_columns(
+        pl.Series(name, cells, strict=False) for name, cells in added.items()
+    )
+    cell = pl.selectors.string().as_expr()
+    formula = cell.str.contains(r"^[=+@-].") & ~cell.str.contains(r"^[+-][\d.,]+([eE][+-]?\d+)?$")
+    frame = frame.with_columns(pl.when(~formula).then(cell).otherwise("'" + cell))
+    with replacing(file, durable=False) as scratch:
+        frame.rename(lambda name: "'" * (name[:1] in "=+@-") + name).write_csv(scratch, include_bom=True)
+
+
 def _is_word(cell: str | None) -> bool:
-    return cell is not None and not _NUMBER.fullmatch(cell) and not re.match(GAP, cell)
+    return cell is not None and not _NUMBER.fullmatch(cell) and not is_gap(cell)
 
 
 def _headings(sheet: pl.DataFrame) -> tuple[int, list[str]]:

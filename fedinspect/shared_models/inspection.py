@@ -1,7 +1,7 @@
 """What every task answers about one part."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -106,6 +106,10 @@ class Inspector(ABC):
     def rows_of(self, table: "Table") -> list[dict[str, object]]:
         """Return a table's rows, ready for `inspect`. Columns that are no parameters stay text."""
         raise UserError(f"{table.source} is a table, but {self.release.name} judges images.")
+
+    def inspect_table(self, table: "Table", renames: Mapping[str, str] | None = None) -> Iterator[Inspection]:
+        """Judge each row. `renames` maps the table's headings to the use case's."""
+        return map(self.inspect, self.rows_of(table))
 
     def inspect_all(self, images: Sequence[LabelledImage]) -> list[Inspection]:
         return list(tracked(ahead(self.inspect, [image.path for image in images]), "Evaluating", len(images)))

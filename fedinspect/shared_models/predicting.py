@@ -1,6 +1,7 @@
-"""Runs releases over image files, folders and videos."""
+"""Runs releases over image files, videos, tables and folders."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -22,6 +23,7 @@ from fedinspect.errors import UserError
 from fedinspect.files import replacing, require_outside
 from fedinspect.progress import progress_bar, tracked
 from fedinspect.shared_models.inspection import Inspection, Inspector, open_inspector
+from fedinspect.shared_models.release import Release
 from fedinspect.threads import ahead
 
 _DRAWN_SIDES = (480, 1600)
@@ -34,13 +36,18 @@ class Prediction:
     frame: int | None
     release: str
     inspection: Inspection
+    row: int | None = None
+    """In a table, as a spreadsheet numbers it."""
+
+    @property
+    def place(self) -> dict[str, int]:
+        return {name: at for name, at in (("frame", self.frame), ("row", self.row)) if at is not None}
 
     def fields(self) -> dict[str, Any]:
         """Return one line of `predict --json`."""
         answer = self.inspection
-        frame = {} if self.frame is None else {"frame": self.frame}
         verdict = {"verdict": answer.verdict, "score": answer.score, "reason": answer.reason}
-        return {"input": str(self.input)} | frame | verdict | {"release": self.release} | answer.findings
+        return {"input": str(self.input)} | self.place | verdict | {"release": self.release} | answer.findings
 
 
 def predict(
@@ -49,15 +56,19 @@ def predict(
     *,
     min_confidence: float | None = None,
     out: Path | None = None,
+    renames: Mapping[str, str] | None = None,
 ) -> Iterator[Prediction]:
-    """Yield each release's answer for each image and frame, in order.
+    """Yield each release's answer for each image, frame and row, in order.
 
     With `out`, pictures and videos with the findings drawn in are written there, the releases
-    side by side.
+    side by side; a table gets the verdicts as further columns.
     """
-    files = _files(inputs)
     if out:
         require_outside(out, inputs)
+    if Release.open(releases[0]).manifest.usecase.get("task") == "process":
+        yield from _tables([open_inspector(release) for release in releases], inputs, renames or {}, out)
+        return
+    files = _files(inputs)
     bulk = len(files) > 1 or _is_video(files[0][0])
     run = _Run([open_inspector(release, bulk=bulk) for release in releases], min_confidence, out)
     for are_videos, group in groupby(files, lambda file: _is_video(file[0])):
@@ -66,6 +77,32 @@ def predict(
                 yield from run.video(path, name)
         else:
             yield from run.images(list(group))
+
+
+def _tables(
+    inspectors: Sequence[Inspector], inputs: Sequence[Path], renames: Mapping[str, str], out: Path | None
+) -> Iterator[Prediction]:
+    from fedinspect.datasets.tables import read_table, write_table  # images need no table library
+    from fedinspect.shared_models.process.rows import table_files
+
+    files = [file for source in inputs for file in table_files(source)]
+    for file, name in _with_own_names([(file, Path(file.name)) for file in files], lambda _: ".marked.csv"):
+        table = read_table(file)
+        if not len(table):
+            raise UserError(f"{file} has headings but no rows.")
+        added: dict[str, list[object]] = defaultdict(list)
+        answers = zip(
+            table.lines, *(inspector.inspect_table(table, renames) for inspector in inspectors), strict=True
+        )
+        for line, *found in tracked(answers, file.name, len(table), "row"):
+            for inspector, one in zip(inspectors, found, strict=True):
+                yield Prediction(file, None, inspector.release.name, one, line)
+                for field in ("verdict", "score", "reason") if out else ():
+                    added[
+                        f"{field} ({inspector.release.folder})" if len(found) > 1 else f"predicted {field}"
+                    ].append(getattr(one, field))
+        if out:
+            write_table(out / name, table, added)
 
 
 def _is_video(path: Path) -> bool:
@@ -86,14 +123,16 @@ def _files(inputs: Sequence[Path]) -> list[tuple[Path, Path]]:
             found.append((source, Path(source.name)))
         else:
             raise UserError(f"{source} does not exist.")
+    return _with_own_names(found, lambda file: ".marked.mp4" if _is_video(file) else ".marked.jpg")
+
+
+def _with_own_names(found: list[tuple[Path, Path]], suffix: Callable[[Path], str]) -> list[tuple[Path, Path]]:
     taken: dict[str, int] = {}
     named = []
     for file, relative in found:
         key = str(relative.with_suffix("")).casefold()
         taken[key] = taken.get(key, 0) + 1
-        ending = (f".{taken[key]}" if taken[key] > 1 else "") + (
-            ".marked.mp4" if _is_video(file) else ".marked.jpg"
-        )
+        ending = (f".{taken[key]}" if taken[key] > 1 else "") + suffix(file)
         named.append((file, relative.with_name(relative.stem + ending)))
     return named
 

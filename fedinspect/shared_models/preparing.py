@@ -10,7 +10,7 @@ from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
 from fedinspect.files import data_folders, replacing, require_outside
 from fedinspect.shared_models.anomaly.regions import detector_parts, pin_of
-from fedinspect.shared_models.tasks import load_usecase, parse_usecase, read_data, task_module
+from fedinspect.shared_models.tasks import guarded, load_usecase, parse_usecase, read_data, task_module
 from fedinspect.usecase import UseCase, as_name, read_yaml
 
 _PREVIEW_TILE = (360, 360)
@@ -24,13 +24,16 @@ def init(
     classes: Sequence[str] | None = None,
     renames: Mapping[str, str] | None = None,
     detector: Path | None = None,
+    result_column: str | None = None,
 ) -> UseCase:
     """Write a use case for the data, or for the given classes if there is no data."""
     advice = task_module(task, "advice")
     if out.exists():
         raise UserError(f"{out} exists already. Remove it, or choose another file with --out.")
-    require_outside(out, data_folders(data))
-    body = advice.draft(data, classes, renames or {})
+    require_outside(out, guarded(task, data))
+    if result_column and task != "process":
+        raise UserError("Only the process task takes --result-column.")
+    body = advice.draft(data, classes, renames or {}, *filter(None, [result_column]))
     if detector:
         body += "# Pins the detector; give it as --detector when a run starts.\n"
         body += f"detector: {pin_of(detector_parts(detector))}\n"
@@ -45,13 +48,16 @@ def init(
 
 @dataclass(frozen=True)
 class Checkup:
+    usecase: UseCase
     dataset: Dataset
     training: Dataset
     validation: Dataset
     treatment: list[str]
 
     def preview(self) -> bytes:
-        """Return a JPEG of a few images with their labels, as training sees them."""
+        """Return a JPEG of a few images with their labels, as training sees them; or of the parameters."""
+        if self.dataset.noun == "rows":
+            return encode(task_module(self.usecase.task, "advice").picture(self.usecase, self.dataset))
         classes = self.dataset.classes
         sample = varied_sample(self.dataset.images, 12)
         return encode(
@@ -63,4 +69,4 @@ def check(usecase: UseCase, data: Path, renames: Mapping[str, str] | None = None
     """Read the data as training would. Its faults are in `dataset.problems`."""
     dataset = read_data(usecase, data, renames)
     treatment = task_module(usecase.task, "advice").describe(usecase, dataset) if dataset.images else []
-    return Checkup(dataset, *dataset.held_out(usecase.training.validation_share), treatment)
+    return Checkup(usecase, dataset, *dataset.held_out(usecase.training.validation_share), treatment)

@@ -9,6 +9,15 @@ from fedinspect.shared_models.release import MODEL_CARD, Manifest, Metrics, Orig
 from fedinspect.shared_models.task import SharedModel, Task
 
 CODE_LICENCE = "AGPL-3.0-only"
+_LIMITS_OF_IMAGES = (
+    "The thresholds were chosen on the same images, so precision and recall are a little optimistic. The "
+    "model knows only the listed classes, and products, cameras and light like those of the plants that "
+    "trained it."
+)
+_LIMITS_OF_ROWS = (
+    "The model knows only the listed parameters, in the units and ranges of the plants that trained it. "
+    "It finds what goes with defects, which need not be their cause."
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,8 @@ def _as_text(text: str) -> str:
 
 
 def _model_card(manifest: Manifest, description: str) -> str:
-    score = manifest.metrics.score
+    score, of_rows = manifest.metrics.score, manifest.usecase["task"] == "process"
+    noun = "rows" if of_rows else "images"
     lines = [
         f"# {manifest.name}",
         "",
@@ -60,9 +70,9 @@ def _model_card(manifest: Manifest, description: str) -> str:
         "",
         "## Scores",
         "",
-        "No images were held out, so there are no scores and the thresholds are defaults."
+        f"No {noun} were held out, so there are no scores and the thresholds are defaults."
         if score is None
-        else f"{manifest.metric} is {score:.3f} on the images that the plants held out.",
+        else f"{manifest.metric} is {score:.3f} on the {noun} that the plants held out.",
     ]
     if by_class := manifest.metrics.by_class:
         columns = list(next(iter(by_class.values())))
@@ -74,9 +84,7 @@ def _model_card(manifest: Manifest, description: str) -> str:
         "## Limits",
         "",
         *filter(None, [_as_text(manifest.metrics.caveat)]),
-        "The thresholds were chosen on the same images, so precision and recall are a little",
-        "optimistic. The model knows only the listed classes, and products, cameras and light like",
-        "those of the plants that trained it. Run `fedinspect evaluate` on your own labelled images",
-        "before it decides on a line.",
+        _LIMITS_OF_ROWS if of_rows else _LIMITS_OF_IMAGES,
+        f"Run `fedinspect evaluate` on your own labelled {noun} before it decides on a line.",
     ]
     return "\n".join(lines) + "\n"

@@ -1,6 +1,6 @@
 """The list of tasks. Their modules load on demand, so that inspecting needs no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,12 +10,15 @@ from pydantic import ValidationError
 
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError, listing
+from fedinspect.files import data_folders
 from fedinspect.progress import log
 from fedinspect.shared_models.task import Task
 from fedinspect.usecase import UseCase, explain, read_yaml
 
-TASKS = {name: f"fedinspect.shared_models.{name}" for name in ("detection", "anomaly", "seam")}
+TASKS = {name: f"fedinspect.shared_models.{name}" for name in ("detection", "anomaly", "seam", "process")}
 """Each package has `settings.USE_CASE`, `task.TASK`, `inspector.INSPECTOR` and `advice`."""
+FINE_TUNING = "fine_tuning"
+"""A fact that marks a run as too short to settle anew what the weights rest on, such as a scaling."""
 
 
 def task_module(task: object, module: str) -> ModuleType:
@@ -44,6 +47,11 @@ def load_usecase(path: Path) -> UseCase:
 def make_task(usecase: UseCase) -> Task:
     task: Task = task_module(usecase.task, "task").TASK(usecase)
     return task
+
+
+def guarded(task: str, data: Iterable[Path]) -> list[Path]:
+    """Return the folders that may not be written to. A table of parameters stands for itself alone."""
+    return [source for source in data if source.is_dir()] if task == "process" else data_folders(data)
 
 
 def read_data(

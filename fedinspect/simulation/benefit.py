@@ -2,7 +2,7 @@
 
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,14 @@ from fedinspect.files import write_file
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.shared_models.release import MAX_PART_BYTES, Release
 from fedinspect.shared_models.task import Local, SharedModel, Task
-from fedinspect.shared_models.tasks import make_task
+from fedinspect.shared_models.tasks import FINE_TUNING, make_task
 from fedinspect.simulation.local_run import CHECKPOINT, train_locally
 
 FEWEST_IMAGES = 20
 """Held-out images with a label on them."""
 RESAMPLES = 400
+MOST_LOTS = 500
+"""More held-out examples than this are resampled in lots."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def compare(home: PlantHome, name: str) -> Benefit:
     if (labelled := sum(bool(len(image.classes)) for image in validation.images)) < FEWEST_IMAGES:
         needed = round(FEWEST_IMAGES / usecase.training.validation_share)
         answer = (
-            f"There are too few labels to tell: {labelled} held-out images show a class, and "
+            f"There are too few labels to tell: {labelled} held-out {dataset.noun} show a class, and "
             f"{FEWEST_IMAGES} are needed (about {needed} in all)."
         )
         return Benefit(answer, task.metric, len(validation.images), {})
@@ -73,7 +75,9 @@ def compare(home: PlantHome, name: str) -> Benefit:
     with tempfile.TemporaryDirectory(dir=home.folder) as scratch:
         alone, tuned = Path(scratch, "alone"), Path(scratch, "tuned")
         _fetch_start(home, release, alone / CHECKPOINT)
-        Checkpoint.at_start(0, shared, release.manifest.origin).save(tuned / CHECKPOINT)
+        Checkpoint.at_start(
+            0, replace(shared, facts=shared.facts | {FINE_TUNING: np.ones(1)}), release.manifest.origin
+        ).save(tuned / CHECKPOINT)
         as_agreed = usecase.with_training(quantise=False, target=None)
         gently = as_agreed.with_training(
             rounds=5,
@@ -87,21 +91,26 @@ def compare(home: PlantHome, name: str) -> Benefit:
             "fine_tuned": train_locally(make_task(gently), own, folder=tuned, title="Fine-tuning").model,
         }
 
-    count = len(validation.images)
+    count = min(len(validation.images), MOST_LOTS)
     draws = np.vstack(
         [np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)]
     )
     scores = {title: _resampled_scores(task, model, validation, draws) for title, model in models.items()}
     gain = Estimate.of(scores["shared"] - scores["alone"])
     answer = (
-        "Joining helps: on this plant's own images, the shared model beats one trained alone."
+        f"Joining helps: on this plant's own {dataset.noun}, the shared model beats one trained alone."
         if gain.low > 0
-        else "On this plant's own images, a model trained alone beats the shared one."
+        else f"On this plant's own {dataset.noun}, a model trained alone beats the shared one."
         if gain.high < 0
-        else "On this plant's own images, the shared model and one trained alone cannot be told apart."
+        else f"On this plant's own {dataset.noun}, the shared model and one trained alone cannot be "
+        "told apart."
     )
     return Benefit(
-        answer, task.metric, count, {title: Estimate.of(own) for title, own in scores.items()}, gain
+        answer,
+        task.metric,
+        len(validation.images),
+        {title: Estimate.of(own) for title, own in scores.items()},
+        gain,
     )
 
 
@@ -127,10 +136,8 @@ def _resampled_scores(
     """A score is made of sums, so each image is scored once and a resample only weights it."""
     step = task.plan()[-1]
     phase, nothing = task.phases[step.phase], validation.with_images([])
-    each = [
-        phase.contribute(step, model, Local(nothing, validation.with_images([image]), ())).statistics
-        for image in validation.images
-    ]
+    lots = (validation.with_images(validation.images[at :: draws.shape[1]]) for at in range(draws.shape[1]))
+    each = [phase.contribute(step, model, Local(nothing, lot, ())).statistics for lot in lots]
     stacked = {key: np.stack([statistics[key] for statistics in each]) for key in each[0]}
     outcomes = (
         phase.absorb(

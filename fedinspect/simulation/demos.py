@@ -1,4 +1,4 @@
-"""Simulations on generated pictures, which need no data and no download."""
+"""Simulations on generated pictures and tables, which need no data and no download."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from fedinspect.datasets.scenes import cabins, nuts, seams
+from fedinspect.datasets.scenes.moulding import FAULTS, FEATURES, moulded_parts, write_parts
 from fedinspect.errors import UserError
 from fedinspect.files import new_folder, write_file
 from fedinspect.progress import log
@@ -42,6 +43,12 @@ def _seams(folder: Path) -> None:
     for style, (plant, defective) in enumerate(zip(_PLANTS, (18, 18, 0), strict=True)):
         seams.write_seams(folder / plant, style, 120 - defective, defective, seed=1)
         seams.write_seams(folder / "test", style, 40, 20, seed=2)
+
+
+def _moulding(folder: Path) -> None:
+    for style, (plant, fault) in enumerate(zip(_PLANTS, FAULTS, strict=True)):
+        write_parts(folder / plant / "parts", moulded_parts([fault], 1500, seed=style + 1), style)
+    write_parts(folder / "test" / "parts", moulded_parts(FAULTS, 2000, seed=9))
 
 
 _DEMOS: dict[str, tuple[Callable[[Path], None], dict[str, Any]]] = {
@@ -80,6 +87,16 @@ _DEMOS: dict[str, tuple[Callable[[Path], None], dict[str, Any]]] = {
             "one plant has no defective seam at all.",
             "pretrained": False,
             "training": {"rounds": 15, "passes": 10},
+        },
+    ),
+    "process": (
+        _moulding,
+        {
+            "id": "moulding",
+            "description": "The tables are generated, not measured. Three plants mould the same part, and "
+            "each has met mainly one fault: short shots, flash or warping. The test table has all three.",
+            "result": "result",
+            "features": FEATURES,
         },
     ),
 }

@@ -16,7 +16,7 @@ from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.schedule import Schedule
 from fedinspect.shared_models.task import Sources
-from fedinspect.shared_models.tasks import make_task, read_sound_data
+from fedinspect.shared_models.tasks import guarded, make_task, read_sound_data
 from fedinspect.simulation import splits, workspace
 from fedinspect.simulation.local_run import train_locally
 from fedinspect.simulation.report import render_report
@@ -55,7 +55,7 @@ def simulate(
     sources = Sources(weights, detector)
     experiment = workspace.experiment_id(usecase, held, seed, weights)
     out = out or Path("runs", f"{usecase.id}-{experiment[:8]}")
-    with workspace.claim(out, experiment, [*data, *filter(None, [test])]):
+    with workspace.claim(out, experiment, guarded(usecase.task, [*data, *filter(None, [test])])):
         return _Experiment(usecase, held, unseen, seed, sources, out).run(compare=compare)
 
 
@@ -63,15 +63,21 @@ def _without(dataset: Dataset, test: Dataset) -> Dataset:
     """A test image that was trained on would flatter the model."""
     kept = dataset.without(test)
     if not kept.images:
-        raise UserError(f"Every image of {dataset.source} is also a test image.")
+        raise UserError(f"Every {dataset.noun[:-1]} of {dataset.source} is also a test {dataset.noun[:-1]}.")
     if dropped := len(dataset.images) - len(kept.images):
-        log.warning("%s: %d images are also test images, and are not trained on.", dataset.source, dropped)
+        log.warning(
+            "%s: %d %s are also in the test data, and are not trained on.",
+            dataset.source,
+            dropped,
+            dataset.noun,
+        )
     return kept
 
 
 def _named(datasets: Sequence[Dataset]) -> dict[str, Dataset]:
     """Name plants after their folders, going up where those are called alike."""
-    paths = [dataset.source.absolute().parts for dataset in datasets]
+    sources = [dataset.source.absolute() for dataset in datasets]
+    paths = [(path.with_suffix("") if path.is_file() else path).parts for path in sources]
     for depth in range(1, max(map(len, paths))):
         names = [as_name("-".join(parts[-depth:])) for parts in paths]
         if len(set(names)) == len(names):
@@ -164,5 +170,7 @@ class _Experiment:
         by_data = {
             plant: inspector.evaluate(validation).headline for plant, (_, validation) in self._parts.items()
         }
-        by_data[f"test images ({overall.headline_name})" if self.test else "all plants"] = overall.headline
+        by_data[f"test {self._unseen.noun} ({overall.headline_name})" if self.test else "all plants"] = (
+            overall.headline
+        )
         return ScoredModel(title, release, progress, overall, by_data), state

@@ -8,6 +8,7 @@ from fedinspect.datasets.images import encode, read_picture
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.pages import page_templates
 from fedinspect.shared_models.inspection import open_inspector
+from fedinspect.shared_models.tasks import task_module
 from fedinspect.simulation.results import Results, ScoredModel
 from fedinspect.usecase import UseCase
 
@@ -31,13 +32,19 @@ def render_report(
         usecase=usecase,
         results=results,
         classes=unseen.classes,
+        noun=unseen.noun,
         holdings=holdings,
         most_boxes=max(1, *(max(counts) for _, counts in holdings.values())),
         models=models,
         scores={model.title: model.progress.scores for model in shown},
         losses={model.title: model.progress.losses for model in shown},
-        pictures=_pictures(shown, unseen),
+        pictures=_parameters(usecase, unseen) if unseen.noun == "rows" else _pictures(shown, unseen),
     )
+
+
+def _parameters(usecase: UseCase, unseen: Dataset) -> list[str]:
+    picture = task_module(usecase.task, "advice").picture(usecase, unseen)
+    return [base64.b64encode(encode(picture)).decode()]
 
 
 def _pictures(models: Sequence[ScoredModel], unseen: Dataset) -> list[str]:

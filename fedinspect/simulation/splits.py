@@ -20,7 +20,7 @@ def split(dataset: Dataset, plants: int, rule: str, seed: int) -> dict[str, Data
     for image in dataset.images:
         groups[image.group].append(image)
     if len(groups) < plants:
-        raise UserError(f"{len(groups)} distinct images cannot be split over {plants} plants.")
+        raise UserError(f"{len(groups)} distinct {dataset.noun} cannot be split over {plants} plants.")
 
     counts = dataset.class_counts()
     by_class: dict[int, list[list[LabelledImage]]] = defaultdict(list)

@@ -1,0 +1,1 @@
+"""Quality from production parameters."""

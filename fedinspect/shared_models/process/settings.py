@@ -1,0 +1,46 @@
+"""The use case of a model that predicts quality from production parameters."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from fedinspect.usecase import ClassName, Training, UseCase, name_key
+
+MAX_FEATURES = 1000
+
+Kind = Literal["number", "category"]
+Heading = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$"),
+]
+
+
+class ProcessTraining(Training):
+    rounds: int = Field(50, ge=1, le=10_000)
+    learning_rate: float = Field(0.02, gt=0, le=1)
+    quantise: bool = False
+
+
+class ProcessUseCase(UseCase):
+    task: Literal["process"]
+    training: ProcessTraining = ProcessTraining()
+    model: Literal["neural", "linear"] = "neural"
+    result: Heading
+    results: dict[ClassName, Literal["ok", "nok", ""]] = Field(default_factory=dict, max_length=100)
+    """What the result column's own words and numbers mean."""
+    features: dict[Heading, Kind] = Field(min_length=1, max_length=MAX_FEATURES)
+
+    @model_validator(mode="after")
+    def _columns_differ(self) -> Self:
+        if name_key(self.result) in map(name_key, self.features):
+            raise ValueError(f"the result '{self.result}' cannot also be a feature")
+        return self
+
+    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
+        if not isinstance(earlier, ProcessUseCase):
+            return "it is for another task"
+        same = (earlier.model, list(earlier.features.items())) == (self.model, list(self.features.items()))
+        return None if same else "its model or its features are others"
+
+
+USE_CASE = ProcessUseCase
