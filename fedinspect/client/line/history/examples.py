@@ -1,17 +1,19 @@
 """The line's labelled parts as training data."""
 
-import csv
-import io
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from fedinspect.client.line.history.pictures import LABELLED
 from fedinspect.client.line.home import LineHome
 from fedinspect.client.line.updates.shelf import usecase_at
 from fedinspect.errors import UserError
-from fedinspect.files import write_file
+from fedinspect.files import replacing, write_file
 from fedinspect.progress import log
+from fedinspect.shared_models.process.values import values_of_row
 from fedinspect.shared_models.tasks import parse_usecase
 from fedinspect.usecase import UseCase, name_key
 
@@ -34,8 +36,7 @@ def write_label_file(home: LineHome, usecase: UseCase) -> Path | None:
         usecase.document(),
     )
     if features := document.get("features"):
-        rows = [[*_cells(row["parameters"], features), row["label"]] for row in labelled if row["parameters"]]
-        return _table_file(folder / "labels.csv", [*features, document["result"]], rows)
+        return _rows_file(folder / "labels.parquet", labelled, features, document["result"])
     parts = {
         file.name: row
         for row in labelled
@@ -43,9 +44,11 @@ def write_label_file(home: LineHome, usecase: UseCase) -> Path | None:
     }
     if roles := document.get("classes"):
         return _coco_file(folder / "labels.json", parts, roles)
-    return _table_file(
-        folder / "labels.csv", ["file", "label"], [[name, row["label"]] for name, row in parts.items()]
-    )
+    if not parts:
+        return None
+    lines = ["file,label", *(f"{name},{row['label']}" for name, row in parts.items())]
+    write_file(folder / "labels.csv", "\n".join(lines).encode())
+    return folder / "labels.csv"
 
 
 def station_examples(home: LineHome, station: str) -> Path:
@@ -56,17 +59,30 @@ def station_examples(home: LineHome, station: str) -> Path:
     return file
 
 
-def _cells(parameters: str, features: dict[str, str]) -> list[object]:
-    given = {name_key(name): value for name, value in json.loads(parameters).items()}
-    return [given.get(name_key(name)) for name in features]
-
-
-def _table_file(file: Path, headings: list[str], rows: list[list[Any]]) -> Path | None:
+def _rows_file(
+    file: Path, labelled: list[dict[str, Any]], features: dict[str, str], result: str
+) -> Path | None:
+    """Numbers are written as the model read them, however they were spelled."""
+    rows = []
+    for row in labelled:
+        given = json.loads(row["parameters"] or "{}")
+        with suppress(UserError):  # the use case has gained a parameter since
+            cells: dict[str, object] = dict(
+                zip(features, values_of_row(features, given).tolist(), strict=True)
+            )
+            words = {
+                name_key(name): str(cell).encode(errors="replace").decode()
+                for name, cell in given.items()
+                if cell is not None
+            }
+            cells |= {
+                name: words.get(name_key(name), "") for name, kind in features.items() if kind != "number"
+            }
+            rows.append(cells | {result: row["label"]})
     if not rows:
         return None
-    text = io.StringIO()
-    csv.writer(text).writerows([headings, *rows])
-    write_file(file, text.getvalue().encode(errors="replace"))
+    with replacing(file) as scratch:
+        pl.DataFrame(rows).fill_nan(None).write_parquet(scratch)
     return file
 
 

@@ -11,9 +11,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from fedinspect.client.line.history import verdicts
-from fedinspect.client.line.history.pictures import copy_to_labelled, remove_picture
+from fedinspect.client.line.history.pictures import copy_to_labelled, remove_picture, size_of
 from fedinspect.client.line.home import LineHome, NotFoundError
 from fedinspect.client.line.updates.shelf import usecase_at
+from fedinspect.datasets.gaps import is_gap
 from fedinspect.datasets.grades import DEFECTIVE, GOOD, grade_of
 from fedinspect.datasets.tables import read_table
 from fedinspect.errors import UserError
@@ -87,6 +88,9 @@ def _boxes_of(home: LineHome, label: Label, row: dict[str, Any]) -> str | None:
         raise UserError(f"There is no class '{min(strangers)}', but: {', '.join(roles) or 'none'}.")
     if label.result == "ok" and (defects := [box.name for box in label.boxes if roles[box.name] == "defect"]):
         raise UserError(f"A part with a box of '{defects[0]}' is not ok. Remove the box, or label it nok.")
+    size = size_of(home, row) if label.boxes else None
+    if size and any(box.box[2] > size[0] + 1 or box.box[3] > size[1] + 1 for box in label.boxes):
+        raise UserError(f"A box reaches outside the picture of {size[0]} x {size[1]} pixels.")
     return json.dumps([box.model_dump(by_alias=True) for box in label.boxes])
 
 
@@ -180,7 +184,7 @@ def import_labels(home: LineHome, file: Path, who: str | None, content: bytes | 
     labels, problems = {}, []
     for at, line in enumerate(table.lines):
         cells, place = {name: texts[at] for name, texts in columns.items()}, f"{file}, line {line}: "
-        if not cells["result"]:
+        if is_gap(cells["result"]):
             continue
         try:
             read = {"result": _result(cells["result"]), "measured": _moment(cells.get("measured", ""))}

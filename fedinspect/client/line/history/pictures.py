@@ -11,6 +11,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from fedinspect.client.line.home import LineHome
+from fedinspect.datasets.images import BrokenImageError, Size, decode
 from fedinspect.files import write_file
 
 RECENT, LABELLED = "pictures", "labelled"
@@ -52,6 +53,13 @@ def picture_of(home: LineHome, row: Mapping[str, Any]) -> bytes | None:
     try:
         return (home.folder / row["file"]).read_bytes() if row["file"] else None
     except FileNotFoundError:
+        return None
+
+
+def size_of(home: LineHome, row: Mapping[str, Any]) -> Size | None:
+    try:
+        return decode(picture_of(home, row) or b"", enough=(32, 32)).size
+    except BrokenImageError:
         return None
 
 

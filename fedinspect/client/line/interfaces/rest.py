@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette import datastructures
 from starlette.responses import JSONResponse, StreamingResponse
@@ -78,16 +79,14 @@ def rest_app(line: Line) -> FastAPI:
         version=__version__,
         docs_url=None,  # its page loads scripts from outside
         redoc_url=None,
+        # Only so that the document says it; the door does the checking.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] * line.settings.is_secured,
         exception_handlers=dict.fromkeys(handled, _refuse),
         responses={"default": {"model": Refusal, "description": "Refused; 503 means: send it again"}},
         generate_unique_id_function=lambda route: route.name,
     )
     for add_routes in (_inspecting, _history, _labelling, _releases, _watching):
         add_routes(app.router, line)
-    if line.settings.is_secured:
-        document = app.openapi()  # which keeps it
-        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"token": []}]
     return app
 
 
@@ -247,7 +246,7 @@ def _releases(routes: APIRouter, line: Line) -> None:
 
 
 def _watching(routes: APIRouter, line: Line) -> None:
-    @routes.get("/health", openapi_extra={"security": []})
+    @routes.get("/health", openapi_extra={"security": [{}]})
     async def health() -> JSONResponse:
         """503 while a station lacks its release or its source, or verdicts cannot be kept."""
         now = line.health()

@@ -1,6 +1,5 @@
 """The answers of the REST interface, for its OpenAPI document."""
 
-from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,7 +14,7 @@ class StoredVerdict(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     id: int
-    time: datetime
+    time: str = Field(json_schema_extra={"format": "date-time"})
     station: str
     part_id: str
     verdict: Verdict

@@ -1,18 +1,16 @@
 """The station pages. They only show; their buttons call the REST interface."""
 
 import json
-from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 
 from fedinspect.client.line.history import verdicts
-from fedinspect.client.line.history.pictures import picture_of
+from fedinspect.client.line.history.pictures import size_of
 from fedinspect.client.line.history.verdicts import MAX_ID
 from fedinspect.client.line.home import NotFoundError
 from fedinspect.client.line.stations import Line
 from fedinspect.client.sampling import Why
-from fedinspect.datasets.images import BrokenImageError, Size, decode
 from fedinspect.pages import page_templates
 from fedinspect.web.html import page_response
 from fedinspect.web.login import Logins, address_of
@@ -81,11 +79,6 @@ class StationPages:
         ]
         return self._render(request, "stations", stations=self._line.status()["stations"], periodic=periodic)
 
-    def _size_of(self, row: dict[str, Any]) -> Size | None:
-        with suppress(BrokenImageError):
-            return decode(picture_of(self._home, row) or b"", enough=(32, 32)).size
-        return None
-
     def _part(self, request: Request, number: int) -> Response:
         try:
             row = verdicts.stored(self._home, number)
@@ -102,7 +95,7 @@ class StationPages:
             request,
             "part",
             row=row,
-            size=self._size_of(row),
+            size=size_of(self._home, row),
             roles=roles,
             boxes=[{"class": box["class"], "box": box["box"]} for box in boxes],
             parameters=json.loads(row["parameters"] or "{}"),

@@ -1,0 +1,99 @@
+import os
+
+import pytest
+
+from fedinspect.api import line as api
+from fedinspect.client.line.sources import hot_folder
+from fedinspect.datasets.video import VideoFile
+from tests.rig.federation import until
+from tests.rig.line import camera, picture, pixels, serving
+
+FOLDER = {"source": "share", "settle": 0.02, "deadline": 60}
+
+
+@pytest.fixture
+def share(tmp_path, monkeypatch):
+    monkeypatch.setattr(hot_folder, "PATIENCE", 10**6)
+    (tmp_path / "share/night").mkdir(parents=True)
+    return tmp_path / "share"
+
+
+def judged(client, count):
+    until(lambda: len(client.verdicts()) >= count)
+    return [(verdict["part_id"], verdict["verdict"]) for verdict in client.verdicts()]
+
+
+def test_each_file_is_handled_once_across_restarts(tmp_path, share):
+    (share / "night/Stück 1.PNG").write_bytes(picture(150))
+    (share / ".hidden.png").write_bytes(picture())
+    (share / "Thumbs.db").write_bytes(b"other")
+    with serving(tmp_path, FOLDER) as client:
+        assert judged(client, 1) == [("Stück 1", "nok")]
+    os.utime(share / "night/Stück 1.PNG", (1, 1))  # as when a share is restored
+    (share / "2.png").write_bytes(picture())
+    with serving(tmp_path, FOLDER) as client:
+        assert judged(client, 2) == [("Stück 1", "nok"), ("2", "ok")]
+        (share / "2.png").write_bytes(picture(150))  # a camera that uses one name
+        assert judged(client, 3)[2:] == [("2", "nok")]
+
+
+@pytest.mark.parametrize(("suffix", "padded"), [(".png", False), (".jpg", True), (".bmp", True)])
+def test_a_half_written_file_is_waited_for(tmp_path, share, suffix, padded):
+    whole = picture(150, suffix=suffix)
+    (share / f"slow{suffix}").write_bytes(whole[:1500].ljust(len(whole) * padded, b"\0"))
+    with serving(tmp_path, FOLDER) as client:
+        (share / "later.png").write_bytes(picture())
+        assert judged(client, 1) == [("later", "ok")]
+        (share / f"slow{suffix}").write_bytes(whole)
+        assert judged(client, 2)[1:] == [("slow", "nok")]
+
+
+def test_a_file_that_is_never_finished_ends_as_an_error(tmp_path, share, monkeypatch):
+    monkeypatch.setattr(hot_folder, "PATIENCE", 2)
+    (share / "a.jpg").write_bytes(picture(suffix=".jpg")[:1500].ljust(9000, b"\0"))
+    (share / "b.png").touch()
+    (share / "c.mp4").write_bytes(b"no video")
+    with serving(tmp_path, FOLDER) as client:
+        assert sorted(judged(client, 3)) == [("a", "error"), ("b", "error"), ("c", "error")]
+
+
+def test_a_vanished_share_is_an_alarm_and_its_files_are_not_new_afterwards(tmp_path, share, monkeypatch):
+    (share / "1.png").write_bytes(picture())
+    monkeypatch.setattr(hot_folder, "_mount_of", lambda path: path if (path / "1.png").exists() else tmp_path)
+    with serving(tmp_path, FOLDER) as client:
+        judged(client, 1)
+        for leaves_its_mount_point in (False, True):
+            share.rename(tmp_path / "away")
+            if leaves_its_mount_point:
+                share.mkdir()
+                client.line.alarms.set("press", "source", None)
+            until(lambda: client.get("/health").status_code == 503 and client.alarms() == ["source"])
+            (tmp_path / "away").replace(share)
+            until(lambda: not client.alarms())
+        (share / "2.png").write_bytes(picture())
+        assert judged(client, 2) == [("1", "ok"), ("2", "ok")]
+
+
+def test_a_video_is_inspected_at_its_interval_and_resumed_where_it_stopped(tmp_path):
+    video = VideoFile(tmp_path / "belt.mp4", 10)
+    for frame in range(20):
+        video.write(pixels(150 * (frame == 10)))
+    video.close()
+    station = FOLDER | {"source": "belt.mp4", "every": 0.5}
+    expected = [("belt#0", "ok"), ("belt#5", "ok"), ("belt#10", "nok"), ("belt#15", "ok")]
+    with serving(tmp_path, station) as client:
+        assert judged(client, 4) == expected
+    client.home.database.run("DELETE FROM verdicts WHERE id > 2")
+    client.home.database.run("UPDATE seen_files SET parts = 2, stamp = ''")
+    with serving(tmp_path, station) as client:
+        assert judged(client, 4) == expected
+
+
+def test_a_camera_is_inspected_live_and_its_loss_is_an_alarm(tmp_path):
+    with camera() as shown, serving(tmp_path, {"source": shown.url, "every": 0.05, "deadline": 60}) as client:
+        assert judged(client, 1)[0][1] == "ok"
+        shown.frame = None
+        until(lambda: client.alarms() == ["source"])
+        shown.frame = picture(150, suffix=".jpg")
+        until(lambda: client.verdicts(verdict="nok") and not client.alarms())
+        assert "secret" not in str([*api.history(client.home), client.station()])
