@@ -49,6 +49,7 @@ class UseCase(Settings):
     id: Name
     task: str
     description: str = Field("", max_length=2000)
+    masking: bool = True
     training: Training = Training()
 
     def document(self) -> dict[str, Any]:

@@ -4,8 +4,6 @@ import os
 import subprocess
 import sys
 
-from fedinspect.client import membership
-from fedinspect.server import usecases
 from tests.rig.federation import Federation, stand_in
 
 GUARD = """
@@ -67,8 +65,6 @@ def test_federation_contacts_only_the_host_that_was_named(tmp_path, monkeypatch)
         | {"HTTPS_PROXY": "http://proxy.invalid:3128", "HTTP_PROXY": "http://proxy.invalid:3128"},
     )
     with Federation(tmp_path) as federation:
-        usecases.add(federation.home, stand_in())
-        membership.contribute(federation.join("a"), "toy", federation.behave("a"))
-        federation.start_agent("a")
-        assert federation.await_end(federation.train(quorum=1))["state"] == "released"
+        federation.set_up(stand_in(), "ab")
+        assert federation.await_end(federation.train())["state"] == "released"
     assert {"localhost"} <= contacts(tmp_path) <= {"localhost", "127.0.0.1", "::1"}

@@ -10,6 +10,7 @@ import pytest
 
 from fedinspect.api import load_usecase, parse_usecase
 from fedinspect.api.client import Home as PlantHome
+from fedinspect.api.client import peers
 from fedinspect.api.server import Home as CoordinatorHome
 from fedinspect.api.server import releases, status
 from fedinspect.federation.documents import Pointer
@@ -47,6 +48,7 @@ def test_coordinator_state_opens(tmp_path):
     now = status(home)
     assert [plant["contributes"] for plant in now["plants"]] == [["cabins"]] * 2
     assert (now["runs"][0]["state"], releases(home)[0]["state"]) == ("released", "current")
+    assert (now["runs"][0]["votes"], now["runs"][0]["excluded"]) == ({}, [])
     pointer = registry.pointers(home)["cabins"].verified(home.database.setting("signer"), "pointer")
     assert (
         Pointer.model_validate_json(pointer).manifest
@@ -59,3 +61,4 @@ def test_plant_state_opens(tmp_path):
     agreement = home.agreement("cabins")
     assert agreement.signed.verified(home.database.setting("signer"), "usecase")
     assert (home.name, agreement.usecase.network, len(home.sent(3))) == ("blue-plant", "yolov8n", 3)
+    assert (agreement.usecase.masking, agreement.min_plants, peers(home)) == (True, 3, [])

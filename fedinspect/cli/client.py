@@ -1,6 +1,6 @@
 """Plant IT's commands."""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,18 +61,87 @@ def join(
 
 
 @app.command()
-def contribute(usecase: UseCaseId, data: Data, map: ClassMap = None, home: Home = DEFAULT_HOME) -> None:
+def contribute(
+    usecase: UseCaseId,
+    data: Data,
+    map: ClassMap = None,
+    min_plants: Annotated[
+        int | None,
+        typer.Option(
+            help="The fewest plants in a sum. With 2, each can work out the other's update. [default: 3]"
+        ),
+    ] = None,
+    unmasked: Annotated[
+        bool,
+        typer.Option("--unmasked", help="Agree to a use case that shows the operator this plant's updates."),
+    ] = False,
+    home: Home = DEFAULT_HOME,
+) -> None:
     """Check a folder against a use case, and agree to train on it."""
     import yaml
 
     from fedinspect.client import membership
 
-    agreed, dataset = membership.contribute(_open(home), usecase, data, renames(map))
+    state = _open(home)
+    agreed, dataset = membership.contribute(
+        state, usecase, data, renames(map), min_plants=min_plants, unmasked=unmasked
+    )
     say(yaml.safe_dump(agreed.document(), sort_keys=False, allow_unicode=True))
     say(
-        f"Agreed to train this on the {len(dataset.images)} labelled images in {dataset.source}, while "
-        "'client run' runs."
+        f"Agreed to train this on the {len(dataset.images)} labelled {dataset.noun} in {dataset.source}, "
+        "while 'client run' runs."
     )
+    say(
+        f"Updates leave masked, and only for sums over {state.agreement(usecase).min_plants} plants or more."
+        if agreed.masking
+        else "Updates leave unmasked: the operator sees this plant's own."
+    )
+
+
+@app.command()
+def peers(
+    insist: Annotated[
+        bool | None,
+        typer.Option(
+            "--insist/--no-insist",
+            help="Train only with plants approved by 'client trust', not pinned at first use. Remembered.",
+        ),
+    ] = None,
+    json: Json = False,
+    home: Home = DEFAULT_HOME,
+) -> None:
+    """List the other plants' keys, which this plant's masks rest on."""
+    from fedinspect.client import peers
+    from fedinspect.client.status import status
+
+    state = _open(home)
+    now = status(state)
+    if insist is not None:
+        peers.insist_on_approval(state, insist)
+    known, insists = peers.peers(state), peers.insists(state)
+    if json:
+        say_json({"fingerprint": now["fingerprint"], "insist": insists, "peers": list(map(asdict, known))})
+        return
+    say(f"This plant, {now['plant']}, has the key {now['fingerprint']}.")
+    say("It trains only with approved plants.\n" if insists else "It pins a new plant's key at first use.\n")
+    say_table(("plant", "state", "pinned", "refused"), map(astuple, known))
+    say(
+        "\nAsk a plant for its fingerprint, not through the operator, and then:\n"
+        "  fedinspect client trust PLANT FINGERPRINT"
+    )
+
+
+@app.command()
+def trust(
+    plant: Annotated[str, typer.Argument(help="The other plant's name.")],
+    fingerprint: Annotated[str, typer.Argument(help="As its own 'client status' shows it.")],
+    home: Home = DEFAULT_HOME,
+) -> None:
+    """Approve another plant's key, or its new one."""
+    from fedinspect.client import peers
+
+    peers.trust(_open(home), plant, fingerprint)
+    say(f"Approved that key for '{plant}', and no other.")
 
 
 @app.command()
@@ -115,6 +184,16 @@ def status(
         for u in now["usecases"]
     )
     say_table(("use case", "state", "sent", "data", "release"), rows)
+    for usecase in now["usecases"]:
+        if vote := usecase["vote"]:
+            say(
+                f"\nOn the candidate of run {vote['run']} of '{usecase['id']}', this plant voted "
+                f"'{vote['vote']}'. Its figures stay here:"
+            )
+            say_table(
+                ("figure", "candidate", "current release", "tolerance", "standard error"),
+                (list(figure.values()) for figure in vote["figures"]),
+            )
     if messages:
         say()
         say_table(
@@ -180,7 +259,10 @@ def compare(
 def backup(file: BackupFile, home: Home = DEFAULT_HOME) -> None:
     """Save the plant's key, agreements and releases, also while the agent runs."""
     _open(home).backup(file)
-    say(f"Wrote {file}. It holds the plant's private key, and no images.")
+    say(
+        f"Wrote {file}. It holds the plant's private key, and no images. "
+        "'line backup' saves verdicts and labels."
+    )
 
 
 @app.command()

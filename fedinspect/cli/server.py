@@ -12,7 +12,6 @@ from fedinspect.cli.options import (
     Detector,
     Home,
     Json,
-    Seed,
     UseCaseFile,
     Weights,
     command_group,
@@ -138,19 +137,32 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a failed or cancelled run.")] = False,
     quorum: Annotated[
         int | None,
-        typer.Option(min=1, max=1000, help="Fewest plants a round. [default: two thirds, at least 2]"),
+        typer.Option(
+            min=1, max=1000, help="Fewest plants a round. [default: two thirds, at least 3 if there are 3]"
+        ),
     ] = None,
     deadline: Annotated[
         float | None, typer.Option(min=0.1, help="Seconds that a plant may take for a round. [default: 3600]")
     ] = None,
-    seed: Seed = 0,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PLANT", help="A plant that neither trains nor votes. Repeatable."),
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=2**32 - 1,
+            help="Decides the start and the order of training. [default: 0, then 1, ...]",
+        ),
+    ] = None,
     weights: Weights = None,
     detector: Detector = None,
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Start a run. The running coordinator sees it through."""
     from fedinspect.server import runs, usecases
-    from fedinspect.server.status import run_status, wait_for_run
+    from fedinspect.server.status import run_status, summary, wait_for_run
     from fedinspect.shared_models.tasks import load_usecase
 
     state, name = _open(home), _id_of(usecase)
@@ -158,10 +170,13 @@ def train(
         raise UserError(
             f"{usecase} differs from the use case that was added. Run 'fedinspect server add' first."
         )
-    if resume and (fresh or weights or seed):
-        raise UserError("--resume keeps the run's start and seed; it takes only --quorum and --deadline.")
-    if resume or (runs.has_failed(state, name) and not (fresh or weights or seed)):
-        run = runs.resume(state, name, quorum=quorum, deadline=deadline)
+    anew = fresh or weights or seed is not None
+    if resume and anew:
+        raise UserError(
+            "--resume keeps the run's start and seed; it takes only --quorum, --deadline and --without."
+        )
+    if resume or (runs.has_failed(state, name) and not (anew or without)):
+        run = runs.resume(state, name, quorum=quorum, deadline=deadline, without=without or ())
     else:
         run = runs.train(
             state,
@@ -172,6 +187,7 @@ def train(
             detector=detector,
             quorum=quorum,
             deadline=deadline,
+            without=without or (),
         )
     done = run_status(state, run.id)["round"]
     start = f"goes on after round {done}" if done else f"starts from {run.parent or 'an untrained model'}"
@@ -181,8 +197,9 @@ def train(
     if wait:
         ended = wait_for_run(state, run.id)
         if ended["state"] != "released":
-            raise UserError(f"Run {run.id} ended as '{ended['state']}'. {ended['note']}")
-        say(ended["note"])
+            remedy = " If one plant is at fault, train again with --without PLANT." * bool(ended["votes"])
+            raise UserError(f"Run {run.id} ended as '{ended['state']}'. {summary(ended)}{remedy}")
+        say(summary(ended))
 
 
 @app.command()
@@ -242,16 +259,26 @@ def status(json: Json = False, home: Home = DEFAULT_HOME) -> None:
 def releases(json: Json = False, home: Home = DEFAULT_HOME) -> None:
     """List releases, and candidates that were held."""
     from fedinspect.server import registry
+    from fedinspect.server.status import tally
 
     found = registry.releases(_open(home))
     if json:
         say_json(found)
         return
     rows = (
-        (r["name"], r["state"], r["score"], when(r["created"]), r["folder"], r["held_because"] or "")
+        (
+            r["name"],
+            r["state"],
+            r["score"],
+            when(r["created"]),
+            r["published"],
+            tally(r["votes"]) or None,
+            r["folder"],
+            r["held_because"] or "",
+        )
         for r in found
     )
-    say_table(("release", "state", "score", "made", "folder", ""), rows)
+    say_table(("release", "state", "score", "made", "published", "votes", "folder", ""), rows)
 
 
 @app.command()

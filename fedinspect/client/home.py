@@ -10,6 +10,7 @@ from typing import Any
 
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import Signed
+from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.home import Home
 from fedinspect.progress import log
 from fedinspect.shared_models.tasks import parse_usecase
@@ -25,6 +26,14 @@ _FORMAT_1 = (
     "CREATE TABLE sent (time REAL NOT NULL, usecase TEXT NOT NULL, what TEXT NOT NULL, bytes INTEGER NOT "
     "NULL)",
 )
+_FORMAT_2 = (
+    "ALTER TABLE contributions ADD COLUMN min_plants INTEGER NOT NULL DEFAULT 3",
+    "CREATE TABLE peers (name TEXT PRIMARY KEY, pinned TEXT, approved INTEGER NOT NULL, refused TEXT)",
+    "CREATE TABLE unmasked (usecase TEXT NOT NULL, round TEXT NOT NULL, plants TEXT NOT NULL, "
+    "PRIMARY KEY (usecase, round))",
+    "CREATE TABLE votes (usecase TEXT PRIMARY KEY, time REAL NOT NULL, run INTEGER NOT NULL, "
+    "vote TEXT NOT NULL, figures TEXT NOT NULL)",
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,8 @@ class Agreement:
     signed: Signed
     data: Path
     renames: dict[str, str]
+    min_plants: int = MIN_PLANTS
+    """The fewest plants in a sum that holds this one; 1 where it has agreed to go unmasked."""
 
     @property
     def usecase(self) -> UseCase:
@@ -42,7 +53,7 @@ class Agreement:
 
 class PlantHome(Home):
     role = "plant"
-    migrations = (_FORMAT_1,)
+    migrations = (_FORMAT_1, _FORMAT_2)
     backed_up = ("keys", "releases")
     first_command = "fedinspect client join"
 
@@ -65,7 +76,10 @@ class PlantHome(Home):
     def agreements(self) -> dict[str, Agreement]:
         return {
             row["usecase"]: Agreement(
-                Signed.model_validate(row), Path(json.loads(row["data"])), json.loads(row["renames"])
+                Signed.model_validate(row),
+                Path(json.loads(row["data"])),
+                json.loads(row["renames"]),
+                row["min_plants"],
             )
             for row in self.database.rows("SELECT * FROM contributions ORDER BY usecase")
         }
@@ -85,8 +99,9 @@ class PlantHome(Home):
             agreement.signed.signature,
             json.dumps(str(agreement.data)),
             json.dumps(agreement.renames),
+            agreement.min_plants,
         )
-        self.database.run("INSERT OR REPLACE INTO contributions VALUES (?, ?, ?, ?, ?)", usecase, *row)
+        self.database.run("INSERT OR REPLACE INTO contributions VALUES (?, ?, ?, ?, ?, ?)", usecase, *row)
 
     def record_sent(self, usecase: str, what: str, size: int) -> None:
         log.info("Sending for %s: %s, %d bytes.", usecase, what, size)

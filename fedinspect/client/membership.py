@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from fedinspect import __version__
@@ -16,6 +17,8 @@ from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import CheckIn, Enrolment, Invite, Signed, Standing
 from fedinspect.federation.hours import Hours
+from fedinspect.federation.ring import MAX_PLANTS
+from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.federation.signing import PlantKey
 from fedinspect.files import is_inside
 from fedinspect.shared_models.tasks import read_sound_data
@@ -64,9 +67,13 @@ def join(home: PlantHome, invite_text: str, *, proxy: str | None = None, ca: Pat
 
 def check_in(home: PlantHome, connection: Connection, *, running: bool) -> Standing:
     hours = Hours.parse(home.database.setting("hours"), time.time())
-    contributions = {name: agreement.signed.hash for name, agreement in home.agreements().items()}
+    agreements = home.agreements()
     said = CheckIn(
-        software=__version__, running=running, contributions=contributions, hours=f"{hours.slots:x}"
+        software=__version__,
+        running=running,
+        contributions={name: agreement.signed.hash for name, agreement in agreements.items()},
+        minimums={name: one.min_plants for name, one in agreements.items() if one.min_plants != MIN_PLANTS},
+        hours=f"{hours.slots:x}",
     )
     standing = connection.document("/v1/check-in", Standing, said)
     connection.clock_offset = standing.time - time.time()
@@ -86,9 +93,21 @@ def _fetch_usecase(home: PlantHome, connection: Connection, name: str) -> Signed
 
 
 def contribute(
-    home: PlantHome, name: str, data: Path, renames: Mapping[str, str] | None = None
+    home: PlantHome,
+    name: str,
+    data: Path,
+    renames: Mapping[str, str] | None = None,
+    *,
+    min_plants: int | None = None,
+    unmasked: bool = False,
 ) -> tuple[UseCase, Dataset]:
-    """Agree to train the use case, as it is now, on this data; if the data fits it."""
+    """Agree to train the use case, as it is now, on this data; if the data fits it.
+
+    `min_plants` is the fewest plants in a sum that holds this one: three, or more if it was more before.
+    `unmasked` is the consent that a use case needs if it switches masking off.
+    """
+    if min_plants is not None and not 2 <= min_plants <= MAX_PLANTS:
+        raise UserError(f"--min-plants is from 2 to {MAX_PLANTS}.")
     if is_inside(home.folder, [data]):
         raise UserError(
             f"{data} contains this plant's state, and data is never written to. Name the data's own folder."
@@ -97,6 +116,16 @@ def contribute(
         connection.greet()
         agreement = Agreement(_fetch_usecase(home, connection, name), data.absolute(), dict(renames or {}))
         usecase = agreement.usecase
+        if usecase.masking:
+            earlier = home.agreements().get(name, agreement).min_plants
+            agreement = replace(agreement, min_plants=min_plants or max(earlier, MIN_PLANTS))
+        elif unmasked and not min_plants:
+            agreement = replace(agreement, min_plants=1)
+        else:
+            raise UserError(
+                f"'{name}' switches masking off: the operator would see this plant's own updates and scores, "
+                "which can give its data away. To agree to that, give --unmasked and no --min-plants."
+            )
         dataset = read_sound_data(usecase, agreement.data, agreement.renames)
         home.agree(name, agreement)
         check_in(home, connection, running=False)

@@ -1,8 +1,10 @@
 """How a plant stands. Asks nothing of the coordinator."""
 
+import json
 from typing import Any
 
 from fedinspect.client.home import PlantHome
+from fedinspect.client.peers import peers
 from fedinspect.federation.documents import Standing
 from fedinspect.federation.signing import PlantKey, fingerprint
 
@@ -17,6 +19,10 @@ def status(home: PlantHome) -> dict[str, Any]:
         row["usecase"]: row["bytes"]
         for row in database.rows("SELECT usecase, sum(bytes) AS bytes FROM sent GROUP BY usecase")
     }
+    votes = {
+        row.pop("usecase"): row | {"figures": json.loads(row["figures"])}
+        for row in database.rows("SELECT * FROM votes")
+    }
     agreements = home.agreements()
 
     def about(usecase: str) -> dict[str, Any]:
@@ -28,6 +34,8 @@ def status(home: PlantHome) -> dict[str, Any]:
             "id": usecase,
             "state": "must agree again" if changed else "contributing" if agreement else "not contributing",
             "data": str(agreement.data) if agreement else None,
+            "min_plants": agreement.min_plants if agreement else None,
+            "vote": votes.get(usecase),
             "release": release,
             "previous_release": previous,
             "sent_bytes": sent.get(usecase, 0),
@@ -36,6 +44,10 @@ def status(home: PlantHome) -> dict[str, Any]:
     problems = [
         database.setting("trouble") if running else "The agent is not running; start it with 'client run'."
     ]
+    if waiting := [peer.name for peer in peers(home) if peer.stops_training]:
+        problems.append(
+            f"This plant will not train with {', '.join(waiting)} before approval; see 'client peers'."
+        )
     return {
         "plant": name,
         "fingerprint": fingerprint(PlantKey(home.key_file).public),

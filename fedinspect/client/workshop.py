@@ -4,13 +4,24 @@ import sqlite3
 from dataclasses import dataclass
 
 from fedinspect.client.home import Agreement, PlantHome
+from fedinspect.client.masker import Masker
 from fedinspect.client.participant import Participant
+from fedinspect.client.records import StoredRecords
 from fedinspect.client.training_data import training_data
 from fedinspect.datasets.image_cache import IMAGES
 from fedinspect.errors import UserError
-from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply
+from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply, Request
+from fedinspect.federation.signing import PlantKey
 from fedinspect.progress import log
 from fedinspect.shared_models.tasks import make_task
+
+_ANSWERS = {
+    "keys": "public keys for a sum",
+    "shares": "shares of its secrets, encrypted for the other plants",
+    "survivors": "its signature under the plants in a sum",
+    "unmask": "shares that unmask a sum",
+    "ballot": "word that it has scored the candidate",
+}
 
 
 @dataclass(frozen=True)
@@ -31,10 +42,10 @@ class Workshop:
         """Never raises. Of a failure, only its kind leaves the plant."""
         usecase = ""
         try:
-            instruction = Instruction.model_validate_json(parcel.header)
-            usecase = instruction.usecase
-            reply = self._work(instruction, parcel)
-            self._home.record_sent(usecase, _described(instruction, reply), len(reply))
+            request = parcel.request()
+            usecase = request.usecase
+            reply = self._work(request, parcel)
+            self._home.record_sent(usecase, self._described(request, reply), len(reply))
         except UserError as error:
             failure, detail = Failure.DATA, str(error)
         except (OSError, sqlite3.OperationalError) as error:
@@ -49,36 +60,49 @@ class Workshop:
         self._home.note(last_failure=f"{usecase}: {detail}")
         return Parcel.of(Reply(status="failed", failure=failure))
 
-    def _work(self, instruction: Instruction, parcel: Parcel) -> Parcel:
-        name, agreements = instruction.usecase, self._home.agreements()
+    def _work(self, request: Request, parcel: Parcel) -> Parcel:
+        name, agreements = request.usecase, self._home.agreements()
         self._benches = {
             key: bench for key, bench in self._benches.items() if bench.agreement == agreements.get(key)
         }
         agreement = agreements.get(name)
-        if agreement and agreement.signed.hash == instruction.usecase_hash:
-            if name not in self._benches or self._benches[name].run != instruction.run:
-                IMAGES.clear()  # images of earlier runs may be gone
-                usecase = agreement.usecase
-                dataset = training_data(self._home, agreement)
-                participant = Participant(
-                    self._home.name, make_task(usecase), dataset, self._home.memory_folder(name)
-                )
-                self._benches[name] = _Bench(instruction.run, agreement, participant)
+        if agreement and agreement.signed.hash == request.usecase_hash:
+            if name not in self._benches or self._benches[name].run != request.run:
+                self._benches[name] = _Bench(request.run, agreement, self._participant(name, agreement))
                 self._home.note(last_failure=None)
             reply = self._benches[name].participant.answer(parcel)
             if self._home.agreements().get(name) == agreement:  # not withdrawn while it trained
                 return reply
         return Parcel.of(Reply(status="failed", failure=Failure.CONSENT))
 
-
-def _described(instruction: Instruction, parcel: Parcel) -> str:
-    reply = Reply.model_validate_json(parcel.header)
-    if reply.status == "behind":
-        return "a request for the whole model"
-    if reply.failure:
-        return f"the message '{reply.failure}'"
-    if reply.receipt:
-        return (
-            f"run {instruction.run}, round {instruction.round + 1}: the change of the weights, and statistics"
+    def _participant(self, name: str, agreement: Agreement) -> Participant:
+        IMAGES.clear()  # images of earlier runs may be gone
+        home, usecase, records = self._home, agreement.usecase, StoredRecords(self._home, name)
+        masker = Masker(home.name, PlantKey(home.key_file), agreement.min_plants, records)
+        return Participant(
+            home.name,
+            make_task(usecase),
+            training_data(home, agreement),
+            home.memory_folder(name),
+            masker if usecase.masking else None,
+            records,
         )
-    return f"run {instruction.run}, {instruction.phase} after round {instruction.round}: counts"
+
+    def _described(self, request: Request, parcel: Parcel) -> str:
+        reply = Reply.model_validate_json(parcel.header)
+        if reply.status == "behind":
+            return "a request for the whole model"
+        if reply.failure:
+            return f"the message '{reply.failure}'"
+        if not isinstance(request, Instruction):
+            what = f"the vote '{reply.vote}'" if reply.vote else _ANSWERS[request.kind]
+            return f"run {request.run}: {what}"
+        step = self._benches[request.usecase].participant.plan[request.position]
+        what = (
+            f"round {step.round + 1}: the change of the weights, and statistics"
+            if reply.receipt
+            else f"{step.phase} after round {step.round}: counts"
+        )
+        return (
+            f"run {request.run}, {what}, {f'masked among {request.plants}' if request.roster else 'unmasked'}"
+        )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from fedinspect.errors import UserError
+from fedinspect.federation.ring import MAX_PLANTS
 from fedinspect.federation.signing import Purpose, from_text, is_signed, to_text
 from fedinspect.shared_models.release import Sha256
 from fedinspect.usecase import Name
@@ -94,6 +95,8 @@ class CheckIn(Document):
     running: bool
     """False when a command checks in, and not the agent."""
     contributions: dict[Name, Sha256] = Field(max_length=200)
+    minimums: dict[Name, Annotated[int, Field(ge=1, le=MAX_PLANTS)]] = Field({}, max_length=200)
+    """The fewest plants in a sum, by use case, where that is not the usual number."""
     hours: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{1,168}$")]
 
 

@@ -1,4 +1,4 @@
-"""Who vouches for what: the coordinator signs documents, and a plant signs its requests."""
+"""Who vouches for what: the coordinator signs documents, and a plant its requests and keys."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from fedinspect.errors import UserError
 from fedinspect.files import write_file
 
-Purpose = Literal["usecase", "manifest", "pointer", "audit", "authority"]
+Purpose = Literal["usecase", "manifest", "pointer", "audit", "authority", "offer", "survivors"]
 """Signed along with a document, so that one kind cannot be passed off as another."""
 
 KEY_HEADER = "fedinspect-key"
@@ -91,8 +91,9 @@ def is_signed(public: str, purpose: Purpose, content: bytes, signature: str) -> 
 class PlantKey:
     """A plant's identity, made at the plant. P-256, because Flower's nodes need a NIST curve."""
 
-    def __init__(self, file: Path) -> None:
-        self.private = read_key(file, ec.EllipticCurvePrivateKey)  # type: ignore[type-abstract]
+    def __init__(self, file: Path | None = None) -> None:
+        """A simulated plant has no file, and gets a new key."""
+        self.private = read_key(file, ec.EllipticCurvePrivateKey) if file else new_ec_key()  # type: ignore[type-abstract]
         point = serialization.Encoding.X962, serialization.PublicFormat.CompressedPoint
         self.public = to_text(self.private.public_key().public_bytes(*point))
 
@@ -100,6 +101,9 @@ class PlantKey:
     def create(cls, file: Path) -> Self:
         write_file(file, private_pem(new_ec_key()), private=True)
         return cls(file)
+
+    def sign(self, purpose: Purpose, content: bytes) -> str:
+        return to_text(self.private.sign(_for_purpose(purpose, content), _ECDSA))
 
     def headers(self, method: str, path: str, body: bytes, *, now: float, session: str) -> dict[str, str]:
         headers = {KEY_HEADER: self.public, TIME_HEADER: f"{now:.3f}", SESSION_HEADER: session}
@@ -113,6 +117,14 @@ def plant_public_key(text: str) -> ec.EllipticCurvePublicKey:
     if len(point) != 33 or to_text(point) != text:
         raise ValueError("not a compressed P-256 point")
     return ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
+
+
+def is_signed_by_plant(public: str, purpose: Purpose, content: bytes, signature: str) -> bool:
+    try:
+        plant_public_key(public).verify(from_text(signature), _for_purpose(purpose, content), _ECDSA)
+    except (InvalidSignature, ValueError):
+        return False
+    return True
 
 
 def _request_text(method: str, path: str, body: bytes, headers: Mapping[str, str]) -> bytes:

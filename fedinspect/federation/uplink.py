@@ -11,6 +11,8 @@ from fedinspect.shared_models.task import Reach, Vector
 
 CHUNK = 1 << 16
 """Weights worked on at a time, so that the several passes over them stay in the cache."""
+DIVERGED = 8
+"""In reaches. Adam's longest possible step is 2.4 times its learning rate."""
 _UNQUANTISED_RANGE = 32
 """In reaches. Adam's longest possible step is within this, so nothing is clipped."""
 
@@ -44,13 +46,16 @@ class Scale:
 
     def quantise(self, delta: Vector, weight: float, carry: Vector | None) -> tuple[Integers, Vector]:
         """Return the integers to send, and the error to carry into the next round."""
+        if not 0 <= weight <= 1:
+            raise FloatingPointError("the weight of the update is not between 0 and 1")
         integers, left = np.empty(self.count, self.ring.dtype), np.empty(self.count, np.float32)
         for chunk, step in self._chunks():
+            farthest = DIVERGED * float(step) / self.level
+            if not -farthest <= delta[chunk].min() <= delta[chunk].max() <= farthest:
+                raise FloatingPointError("a weight is not finite, or moved further than training can move it")
             wanted = delta[chunk] * np.float32(weight)
             if carry is not None:
                 wanted += carry[chunk]
-            if not np.isfinite(wanted).all():
-                raise FloatingPointError("the change of the weights is not finite")
             levels = np.rint(wanted / step).clip(-self.ring.levels, self.ring.levels)
             integers[chunk] = levels
             # A larger backlog would go on pushing a weight long after its gradient has turned.

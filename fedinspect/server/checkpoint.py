@@ -1,12 +1,13 @@
 """Where a run stands. It is saved before plants learn that a step was counted."""
 
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 import safetensors
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from fedinspect.errors import UserError
 from fedinspect.federation.array_files import write_arrays
@@ -19,6 +20,8 @@ from fedinspect.shared_models.task import SharedModel, Vector
 class Progress(BaseModel):
     format: Literal[1] = 1
     seed: int
+    token: str = Field(default_factory=lambda: secrets.token_hex(8))
+    """The name under which plants record the steps that they helped unmask."""
     origin: Origin
     position: int = 0
     """The next step of the task's plan."""

@@ -13,11 +13,11 @@ from fedinspect.federation.flower.switchboard import Switchboard
 from fedinspect.progress import log
 from fedinspect.server import registry, runs, usecases
 from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.server.gate import objection
+from fedinspect.server.gate import collect_votes, objection
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.oversight import FleetOversight, RunInterruptedError, show
 from fedinspect.server.presence import Presence
-from fedinspect.server.rounds import RoundLoop
+from fedinspect.server.rounds import RoundLoop, aggregator_for
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.tasks import make_task
 
@@ -63,7 +63,10 @@ class Conductor:
         if not file.exists():
             raise UserError("Its checkpoint is missing. Start a new run.")
         oversight = FleetOversight(home, run, usecase_hash, self.presence, self.board(), self.stopping)
-        loop = RoundLoop(make_task(usecase), usecase_hash, Checkpoint.load(file), file, oversight, run.id)
+        aggregator = aggregator_for(masked=usecase.masking)
+        loop = RoundLoop(
+            make_task(usecase), usecase_hash, Checkpoint.load(file), file, oversight, aggregator, run.id
+        )
         try:
             loop.server_app()(oversight.grid, empty_context(oversight.grid.run.run_id, 0))
             while not self._release(loop, oversight):
@@ -76,7 +79,12 @@ class Conductor:
         """Return False if the operator rolled back meanwhile, so that the gate must judge again."""
         home, run, progress = self.home, self.run, loop.state.progress
         current = registry.current(home, run.usecase)
-        held_because = objection(loop, oversight, current) if current else None
+        held_because = None
+        if current:
+            released, published = loop.task.model_of(current), current.manifest.metrics.score
+            votes, failures = collect_votes(loop, oversight.grid, released, published)
+            oversight.record_gate(votes, failures)
+            held_because = objection(votes)
         show(home, run.id, "Writing the release.")
         version = registry.next_version(home, run.usecase)
         history = History(

@@ -1,21 +1,27 @@
-"""One step's traffic: the instruction out to every plant, and their replies back."""
+"""One step's traffic: messages out to the plants, and their replies back."""
 
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache
+from typing import Any
 
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
+from fedinspect.federation.downlink import weights_hash
 from fedinspect.federation.flower.envelopes import address, enclose, parcel_in
-from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply, fact_arrays, full_copy
+from fedinspect.federation.messages import Errand, Failure, Parcel, Reply, Showing, fact_arrays, full_copy
 from fedinspect.server.checkpoint import Progress
 from fedinspect.shared_models.task import Arrays, SharedModel, Step
 
+MALFORMED = "its reply is malformed"
 _MOST_RESENDS = 3
+
+Replies = Iterator[tuple[str, Reply, Arrays]]
 
 
 class Oversight(ABC):
@@ -24,8 +30,11 @@ class Oversight(ABC):
     quorum: int
 
     @abstractmethod
-    def plants(self) -> Mapping[str, int]:
-        """Return the plants for the next step, with their node ids, once there are enough."""
+    def plants(self, only: Collection[str] = ()) -> Mapping[str, int]:
+        """Return the plants for the next step, with their node ids, once there are enough.
+
+        `only` names the one set of plants that may repeat the step.
+        """
 
     @abstractmethod
     def given_up(self, step: Step, silent: Collection[str], seconds: float) -> Mapping[str, str]:
@@ -40,27 +49,67 @@ class Oversight(ABC):
         self, step: Step, progress: Progress, counted: Collection[str], failures: Mapping[str, str]
     ) -> None: ...
 
+    @abstractmethod
+    def step_skipped(self, step: Step, progress: Progress) -> None: ...
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """A model, and the short way to it for a plant that holds the one before."""
+
+    model: SharedModel
+    hash: str
+    base: str | None = None
+    change: Arrays = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: SharedModel) -> "Broadcast":
+        return cls(model, weights_hash(model.weights))
+
 
 @dataclass
 class Exchange:
+    """A plant that fails is asked nothing more in this step."""
+
     grid: Grid
     oversight: Oversight
+    step: Step
     plants: Mapping[str, int]
-    instruction: Instruction
-    model: SharedModel
-    change: Arrays
-    """From the instruction's base to the model; may be empty."""
+    errand: Mapping[str, Any]
+    """The fields that every message has."""
+    traffic: Progress
+    """Where the bytes are counted."""
     failures: dict[str, str] = field(default_factory=dict)
-    upload_bytes: int = 0
-    download_bytes: int = 0
+    summed_with: list[str] = field(default_factory=list)
+    """The plants of an earlier sum of this step, if one was unmasked for others than these."""
 
-    def updates(self) -> Iterator[tuple[str, Reply, Arrays]]:
-        """Yield each plant's update as it arrives, and note why the others sent none."""
+    @property
+    def present(self) -> list[str]:
+        return sorted(plant for plant in self.plants if plant not in self.failures)
+
+    @contextmanager
+    def refusing(self, plant: str) -> Iterator[None]:
+        """Leave the plant out if the block finds fault with its reply."""
+        try:
+            yield
+        except ValueError as error:
+            self.failures[plant] = f"its update was refused: {error}"
+
+    def ask_all(self, request: Errand) -> Replies:
+        return self.ask(dict.fromkeys(self.present, Parcel.of(request)))
+
+    def show(self, request: Showing, broadcast: Broadcast) -> Replies:
+        brief = Parcel.of(request, fact_arrays(broadcast.model) | broadcast.change)
+        whole = cache(lambda: Parcel.of(request, full_copy(broadcast.model)))
+        return self.ask(dict.fromkeys(self.present, brief), whole)
+
+    def ask(self, parcels: Mapping[str, Parcel], whole: Callable[[], Parcel] | None = None) -> Replies:
+        """Yield each plant's answer as it arrives, and note why the others gave none.
+
+        `whole` gives the message for a plant that says that it is behind.
+        """
         started = time.monotonic()
-        step = Step(self.instruction.phase, self.instruction.round)
-        brief = Parcel.of(self.instruction, fact_arrays(self.model) | self.change)
-        content = enclose(brief), len(brief)
-        waiting = self._send(*content, self.plants)
+        waiting = self._send(parcels)
         caught_up: set[str] = set()
         resends: Counter[str] = Counter()
         while waiting:
@@ -72,32 +121,32 @@ class Exchange:
                         self.failures[plant] = "its connection keeps breaking"
                     else:
                         caught_up.discard(plant)
-                        waiting |= self._send(*content, [plant])
+                        waiting |= self._send({plant: parcels[plant]})
                     continue
                 try:
                     parcel = parcel_in(message)
-                    self.upload_bytes += len(parcel)
+                    self.traffic.upload_bytes += len(parcel)
                     reply, arrays = Reply.model_validate_json(parcel.header), parcel.arrays()
                 except ValueError:
-                    self.failures[plant] = "its reply is malformed"
+                    self.failures[plant] = MALFORMED
                     continue
                 if reply.status == "done":
                     yield plant, reply, arrays
-                elif reply.status == "behind" and plant not in caught_up:
+                elif reply.status == "behind" and whole and plant not in caught_up:
                     caught_up.add(plant)
-                    waiting |= self._send(*self._full_copy, [plant])
+                    waiting |= self._send({plant: whole()})
                 else:
                     self.failures[plant] = reply.failure or Failure.OTHER
+                    self.summed_with = reply.summed_with or self.summed_with
             seconds = time.monotonic() - started
-            self.failures |= self.oversight.given_up(step, list(waiting.values()), seconds)
+            self.failures |= self.oversight.given_up(self.step, list(waiting.values()), seconds)
             waiting = {message: plant for message, plant in waiting.items() if plant not in self.failures}
 
-    @cached_property
-    def _full_copy(self) -> tuple[RecordDict, int]:
-        parcel = Parcel.of(self.instruction, full_copy(self.model))
-        return enclose(parcel), len(parcel)
-
-    def _send(self, content: RecordDict, size: int, plants: Collection[str]) -> dict[str, str]:
-        self.download_bytes += size * len(plants)
-        sent = self.grid.push_messages([address(content, self.plants[plant], self.grid) for plant in plants])
-        return dict(zip(sent, plants, strict=True))
+    def _send(self, parcels: Mapping[str, Parcel]) -> dict[str, str]:
+        """Plants that get the same parcel share one content, which the grid stores once."""
+        self.traffic.download_bytes += sum(map(len, parcels.values()))
+        contents: dict[int, RecordDict] = {id(parcel): enclose(parcel) for parcel in parcels.values()}
+        messages = [
+            address(contents[id(one)], self.plants[plant], self.grid) for plant, one in parcels.items()
+        ]
+        return dict(zip(self.grid.push_messages(messages) if messages else (), parcels, strict=True))

@@ -1,32 +1,52 @@
-"""Before a candidate replaces a release, the plants score both on the images that they hold out."""
+"""Before a candidate replaces a release, each plant scores both on the data that it holds out, and votes.
 
-from fedinspect.server.oversight import FleetOversight
-from fedinspect.server.rounds import Broadcast, RoundLoop
-from fedinspect.shared_models.release import Metrics, Release
-from fedinspect.shared_models.tasks import parse_usecase
+No scores are added up here. The current release would be scored again in each run, and the difference
+between a run with a plant and one without would be that plant's own scores.
+"""
+
+from collections.abc import Mapping
+
+from fedinspect.federation.flower.envelopes import ParcelGrid
+from fedinspect.federation.messages import Ballot, Vote
+from fedinspect.server.exchange import MALFORMED, Broadcast
+from fedinspect.server.rounds import RoundLoop
+from fedinspect.shared_models.task import SharedModel
+
+_MEANINGS = {
+    Vote.AGAINST: "it is clearly worse than the current release at {}",
+    Vote.DOUBT: "it seems worse than the current release at {}",
+    Vote.MISFIT: "the current release does not fit the data of {}",
+}
 
 
-def objection(loop: RoundLoop, oversight: FleetOversight, current: Release) -> str | None:
-    """Return why the run's model may not be released, or None."""
-    task = loop.task
-    step = task.plan()[-1]
-    models = [Broadcast.of(loop.state.model), Broadcast.of(task.model_of(current))]
-    plants, left_out = oversight.plants(), dict[str, str]()
+def collect_votes(
+    loop: RoundLoop, grid: ParcelGrid, current: SharedModel, published: float | None
+) -> tuple[dict[str, Vote], Mapping[str, str]]:
+    """Return the votes of a quorum or more, and why other plants gave none."""
+    step = loop.task.plan()[-1]
+    candidate, released = Broadcast.of(loop.state.model), Broadcast.of(current)
     while True:
-        gathered = [loop.gather(oversight.grid, step, model, plants) for model in models]
-        failures = {plant: reason for _, reasons in gathered for plant, reason in reasons.items()}
-        if not failures:
-            break
-        # Two sums compare only if they are over the same plants.
-        left_out |= failures
-        plants = {name: node for name, node in plants.items() if name not in failures}
-        if len(plants) < oversight.quorum:
-            oversight.step_failed(step, left_out)
-            plants, left_out = oversight.plants(), {}
-    oversight.record_gate(plants, left_out)
+        exchange, votes = loop.exchange(grid, step, loop.oversight.plants()), {}
+        for _ in exchange.show(Ballot(**exchange.errand, model=candidate.hash), candidate):
+            pass
+        ballot = Ballot(**exchange.errand, model=released.hash, candidate=candidate.hash, published=published)
+        for plant, reply, _ in exchange.show(ballot, released):
+            if reply.vote:
+                votes[plant] = reply.vote
+            else:
+                exchange.failures[plant] = MALFORMED
+        if len(votes) >= loop.oversight.quorum:
+            return dict(sorted(votes.items())), exchange.failures
+        loop.oversight.step_failed(step, exchange.failures)
 
-    candidate, released = (
-        task.phases[step.phase].absorb(step, model.model.facts, aggregate.sums).metrics or Metrics(score=None)
-        for model, (aggregate, _) in zip(models, gathered, strict=True)
+
+def objection(votes: Mapping[str, Vote]) -> str | None:
+    """Return why the candidate is held, or None. No plant's gain makes up for another's clear loss."""
+    voters = {kind: [plant for plant, vote in votes.items() if vote == kind] for kind in Vote}
+    if len(voters[Vote.ABSTAIN]) == len(votes):
+        return "no plant holds out data on which it can be compared with the current release"
+    if not voters[Vote.AGAINST] and len(voters[Vote.DOUBT]) <= len(voters[Vote.FOR]):
+        return None
+    return "; ".join(
+        meaning.format(", ".join(voters[kind])) for kind, meaning in _MEANINGS.items() if voters[kind]
     )
-    return task.objection(candidate, released, parse_usecase(current.manifest.usecase))

@@ -12,12 +12,13 @@ from fedinspect.federation.flower.link_grid import LinkGrid
 from fedinspect.federation.flower.superlink import LinkDownError
 from fedinspect.federation.flower.switchboard import Switchboard
 from fedinspect.federation.hours import Hours
+from fedinspect.federation.messages import Failure, Vote
 from fedinspect.progress import log
 from fedinspect.server import runs
 from fedinspect.server.checkpoint import Progress
 from fedinspect.server.exchange import Oversight
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.presence import Member, Presence, members
+from fedinspect.server.presence import Member, Presence, members, willing
 from fedinspect.shared_models.task import Step
 
 MOST_FAILED_TRIES = 3
@@ -60,12 +61,22 @@ class FleetOversight(Oversight):
         if not self._board.link.is_alive:
             raise LinkDownError("SuperLink has stopped")
 
-    def plants(self) -> Mapping[str, int]:
+    def _members(self) -> list[Member]:
+        agreed = members(self._home, self._run.usecase, self._usecase_hash)
+        return [member for member in agreed if member.name not in self._run.without]
+
+    def plants(self, only: Collection[str] = ()) -> Mapping[str, int]:
         """Wait for the common hours, for plants that are reconnecting, and for the quorum."""
         waiting_since = time.monotonic()
         while True:
             self._carry_on()
-            everyone, now = members(self._home, self._run.usecase, self._usecase_hash), time.time()
+            everyone, now = self._members(), time.time()
+            if gone := sorted({*only} - {member.name for member in everyone}):
+                raise UserError(
+                    f"A step was unmasked and then lost. Repeating it without {', '.join(gone)} would give "
+                    "away what they sent, and the run cannot do without it. Start a new run, with --without "
+                    "or --seed."
+                )
             present = [m for m in everyone if m.confirmed and not self._presence.is_away(m.key)]
             # A model drifts toward those who take part, so all train together if their hours overlap.
             common = Hours.common(member.hours for member in present)
@@ -77,34 +88,51 @@ class FleetOversight(Oversight):
                 for member in alive
                 if (line := self._board.lines.get(member.key)) and line.session
             }
-            ready = {name: line.node for name, line in lines.items() if not line.overdue}
+            free = [m for m in alive if m.name in lines and not lines[m.name].overdue]
+            chosen = {m.name: m for m in willing(m for m in free if not only or m.name in only)}
             connecting = [member.name for member in alive if member.name not in lines]
             if closed and common.slots:
                 waiting_since = time.monotonic()
                 self._show("Paused outside training hours.", closed)
-            elif len(ready) < self.quorum:
-                note = (
-                    f"Waiting for a quorum: {len(ready)} of {self.quorum} plants are ready; "
-                    f"{len(everyone)} contribute."
+            elif missing := sorted({*only} - {member.name for member in free}):
+                self._show("A step was unmasked and then lost; only the same plants may repeat it.", missing)
+            elif len(chosen) < self.quorum:
+                self._show(
+                    self._too_few(free, len(everyone)) + " Their hours never overlap." * (not common.slots),
+                    [member.name for member in everyone if member not in free],
                 )
-                note += " Their hours never overlap." * (not common.slots)
-                self._show(note, [member.name for member in everyone if member.name not in ready])
             elif connecting and time.monotonic() - waiting_since < self._presence.patience:
                 self._show("Waiting for plants to connect.", connecting)
             else:
-                self._chosen = {member.name: member for member in alive if member.name in ready}
-                self._absent = {member.name: AWAY for member in everyone if member.name not in lines}
-                self._absent |= {
-                    name: "it is still busy with an earlier round" for name in lines if name not in ready
-                }
-                return ready
+                self._chosen = chosen
+                reasons = (
+                    {member.name: AWAY for member in everyone}
+                    | dict.fromkeys(lines, "it is still busy with an earlier round")
+                    | {m.name: "it was not in the lost sum" if only else Failure.TOO_FEW for m in free}
+                )
+                self._absent = {name: reason for name, reason in reasons.items() if name not in chosen}
+                return {name: lines[name].node for name in sorted(chosen)}
             time.sleep(_TICK)
+
+    def _too_few(self, ready: Collection[Member], contributing: int) -> str:
+        if len(ready) < self.quorum:
+            return (
+                f"Waiting for a quorum: {len(ready)} of {self.quorum} plants are ready; "
+                f"{contributing} contribute."
+            )
+        wishes = ", ".join(f"{m.name} asks for {m.minimum}" for m in ready if m not in willing(ready))
+        return (
+            f"Waiting for more plants: {len(ready)} are ready, and {wishes}. A plant sets that with "
+            "'client contribute --min-plants'."
+        )
 
     def given_up(self, step: Step, silent: Collection[str], seconds: float) -> Mapping[str, str]:
         self._carry_on()
-        if seconds > _SLOW and silent:
+        if not silent:
+            return {}
+        if seconds > _SLOW:
             self._show("Plants are working.", sorted(silent))
-        still = {member.key: member for member in members(self._home, self._run.usecase, self._usecase_hash)}
+        still = {member.key: member for member in self._members()}
         nodes = {name: self._board.lines[self._chosen[name].key].node for name in silent}
         reasons = {}
         for name, node in nodes.items():
@@ -156,14 +184,25 @@ class FleetOversight(Oversight):
                 left_out=dict(failures),
             )
 
+    def step_skipped(self, step: Step, progress: Progress) -> None:
+        log.warning(
+            "Run %d moves past round %d, with the seed %d.", self._run.id, step.round + 1, progress.seed
+        )
+        self._home.audit.record(
+            "skipped", run=self._run.id, phase=step.phase, round=step.round + 1, seed=progress.seed
+        )
+
     def _show(self, note: str, waiting_for: list[str]) -> None:
         if self._shown != (note, waiting_for):
             self._shown = (note, waiting_for)
             show(self._home, self._run.id, note, waiting_for)
 
-    def record_gate(self, plants: Collection[str], failures: Mapping[str, str]) -> None:
-        left_out = self._absent | dict(failures)
-        self._home.audit.record("gate", run=self._run.id, plants=sorted(plants), left_out=left_out)
+    def record_gate(self, votes: Mapping[str, Vote], failures: Mapping[str, str]) -> None:
+        with self._home.database.transaction():
+            self._home.database.run("UPDATE runs SET votes = ? WHERE id = ?", json.dumps(votes), self._run.id)
+            self._home.audit.record(
+                "gate", run=self._run.id, votes=votes, left_out=self._absent | dict(failures)
+            )
 
 
 def _without(failures: Mapping[str, str]) -> str:

@@ -2,11 +2,13 @@
 
 import sqlite3
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from fedinspect.federation.documents import CheckIn
 from fedinspect.federation.hours import Hours
+from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.server.home import CoordinatorHome
 
 
@@ -17,14 +19,17 @@ class Member:
     hours: Hours
     confirmed: bool
     last_seen: float
+    minimum: int
+    """The fewest plants in a sum that holds it."""
 
 
 def members(home: CoordinatorHome, usecase: str, usecase_hash: str) -> list[Member]:
     """Return the plants that have agreed to just this version of the use case."""
     rows = home.database.rows(
         """SELECT name, key, state, last_seen,
-           json_extract(check_in, '$.hours') AS hours FROM plants
+           json_extract(check_in, '$.hours') AS hours, json_extract(check_in, ?) AS minimum FROM plants
            WHERE state != 'revoked' AND json_extract(check_in, ?) = ? ORDER BY name""",
+        f'$.minimums."{usecase}"',
         f'$.contributions."{usecase}"',
         usecase_hash,
     )
@@ -35,9 +40,18 @@ def members(home: CoordinatorHome, usecase: str, usecase_hash: str) -> list[Memb
             Hours(int(row["hours"], 16)),
             row["state"] == "enrolled",
             row["last_seen"] or 0,
+            row["minimum"] or MIN_PLANTS,
         )
         for row in rows
     ]
+
+
+def willing(plants: Iterable[Member]) -> list[Member]:
+    """Return the most of these that can be in one sum, with each one's minimum met."""
+    ordered = sorted(plants, key=lambda member: member.minimum)
+    while ordered and ordered[-1].minimum > len(ordered):
+        ordered.pop()
+    return ordered
 
 
 class Presence:

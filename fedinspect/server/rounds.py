@@ -1,7 +1,8 @@
 """The one round loop. It knows no task and no transport."""
 
+import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,26 +10,16 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedinspect.federation.downlink import apply_change, encode_change, weights_hash
-from fedinspect.federation.messages import Instruction
-from fedinspect.federation.uplink import Scale
-from fedinspect.server.aggregation import Aggregate, Aggregator, weighted_mean
+from fedinspect.federation.messages import MAX_SEED
+from fedinspect.server.aggregation import Aggregate, Aggregator, Question, plain_sum
 from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.server.exchange import Exchange, Oversight
-from fedinspect.shared_models.task import Arrays, SharedModel, Step, Task
+from fedinspect.server.exchange import Broadcast, Exchange, Oversight
+from fedinspect.server.masked_sum import MaskedSum
+from fedinspect.shared_models.task import Step, Task
 
 
-@dataclass(frozen=True)
-class Broadcast:
-    """A model, and the short way to it for a plant that holds the one before."""
-
-    model: SharedModel
-    hash: str
-    base: str | None = None
-    change: Arrays = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, model: SharedModel) -> "Broadcast":
-        return cls(model, weights_hash(model.weights))
+def aggregator_for(*, masked: bool) -> Aggregator:
+    return MaskedSum() if masked else plain_sum
 
 
 @dataclass
@@ -38,8 +29,10 @@ class RoundLoop:
     state: Checkpoint
     file: Path
     oversight: Oversight
+    aggregator: Aggregator
     run: int = 0
-    aggregator: Aggregator = weighted_mean
+    _only: Sequence[str] = field(default=(), init=False)
+    """The one set of plants that may repeat the step in hand."""
 
     def server_app(self) -> ServerApp:
         """Return the app that takes the run from its checkpoint to its end."""
@@ -49,45 +42,57 @@ class RoundLoop:
         def _(grid: Grid, _context: Context) -> None:
             plan, broadcast = self.task.plan(), Broadcast.of(self.state.model)
             while not self.state.progress.finished:
-                position = self.state.progress.position
-                broadcast = self._take(grid, plan[position], broadcast, last=position + 1 == len(plan))
+                broadcast = self._take(grid, plan, broadcast)
 
         return app
 
-    def gather(
-        self, grid: Grid, step: Step, broadcast: Broadcast, plants: Mapping[str, int]
-    ) -> tuple[Aggregate, Mapping[str, str]]:
-        """Return the sums of one step, and the reason of each plant that is not in them."""
-        progress = self.state.progress
-        instruction = Instruction(
-            usecase=self.task.usecase.id,
-            usecase_hash=self.usecase_hash,
-            run=self.run,
-            seed=progress.seed,
-            phase=step.phase,
-            round=step.round,
-            plants=len(plants),
-            model=broadcast.hash,
-            base=broadcast.base,
-            counted=sorted(progress.counted.values()),
-        )
-        ask = self.task.phases[step.phase].ask(step, broadcast.model.facts)
-        quantise = self.task.usecase.training.quantise
-        scale = Scale.public(ask.reach, len(plants), quantise=quantise) if ask.reach else None
-        exchange = Exchange(grid, self.oversight, plants, instruction, broadcast.model, broadcast.change)
-        aggregate = self.aggregator(exchange, ask, scale)
-        progress.upload_bytes += exchange.upload_bytes
-        progress.download_bytes += exchange.download_bytes
-        return aggregate, exchange.failures
+    def exchange(self, grid: Grid, step: Step, plants: Mapping[str, int]) -> Exchange:
+        errand = {"usecase": self.task.usecase.id, "usecase_hash": self.usecase_hash, "run": self.run}
+        return Exchange(grid, self.oversight, step, plants, errand, self.state.progress)
 
-    def _take(self, grid: Grid, step: Step, broadcast: Broadcast, *, last: bool) -> Broadcast:
-        plants = self.oversight.plants()
+    def _take(self, grid: Grid, plan: Sequence[Step], broadcast: Broadcast) -> Broadcast:
+        position = self.state.progress.position
+        step, last = plan[position], position + 1 == len(plan)
+        exchange = self.exchange(grid, step, self.oversight.plants(self._only))
         started = time.monotonic()
-        aggregate, failures = self.gather(grid, step, broadcast, plants)
-        if len(aggregate.receipts) < self.oversight.quorum:
-            self.oversight.step_failed(step, failures)
+        ask = self.task.phases[step.phase].ask(step, broadcast.model.facts)
+        question = Question(self.state.progress, broadcast, ask, self.task.usecase.training.quantise)
+        aggregate = self.aggregator(exchange, question)
+        if len(aggregate.receipts) >= self.oversight.quorum:
+            broadcast = self._absorb(step, broadcast, aggregate, started, last=last)
+            left_out = {
+                plant: why for plant, why in exchange.failures.items() if plant not in aggregate.receipts
+            }
+            self.oversight.step_done(step, self.state.progress, list(aggregate.receipts), left_out)
             return broadcast
 
+        self.oversight.step_failed(step, exchange.failures)
+        if exchange.summed_with and (ask.reach or (step.phase == plan[-1].phase and not last)):
+            self._move_past(step)
+        elif exchange.summed_with:
+            self._only = exchange.summed_with
+        return broadcast
+
+    def _move_past(self, step: Step) -> None:
+        """Give up a sum that was unmasked and then lost, and that other plants would have to repeat.
+
+        After a restore, later rounds may have been summed too. A new seed gives them other batches.
+        """
+        changes = {
+            "position": self.state.progress.position + 1,
+            "seed": secrets.randbelow(MAX_SEED),
+            "token": secrets.token_hex(8),
+        }
+        self._commit(replace(self.state, progress=self.state.progress.model_copy(update=changes)))
+        self.oversight.step_skipped(step, self.state.progress)
+
+    def _commit(self, state: Checkpoint) -> None:
+        state.save(self.file)
+        self.state, self._only = state, ()
+
+    def _absorb(
+        self, step: Step, broadcast: Broadcast, aggregate: Aggregate, started: float, *, last: bool
+    ) -> Broadcast:
         model, carry = self.state.model, self.state.carry
         outcome = self.task.phases[step.phase].absorb(step, model.facts, aggregate.sums)
         facts, progress = model.facts | outcome.facts, self.state.progress.model_copy(deep=True)
@@ -113,8 +118,5 @@ class RoundLoop:
             progress.metrics = outcome.metrics
             if outcome.metrics.score is not None:
                 progress.scores.append((progress.rounds, progress.seconds, outcome.metrics.score))
-        state = Checkpoint(progress, broadcast.model, carry)
-        state.save(self.file)
-        self.state = state
-        self.oversight.step_done(step, progress, list(aggregate.receipts), failures)
+        self._commit(Checkpoint(progress, broadcast.model, carry))
         return broadcast

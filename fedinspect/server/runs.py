@@ -1,7 +1,9 @@
 """Starting and ending runs. The database is all that the commands and the coordinator share."""
 
+import json
 import math
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,11 +27,13 @@ class Run:
     quorum: int
     deadline: float
     parent: str | None
+    without: Collection[str] = ()
+    """Plants that neither train nor vote in it."""
 
 
 def active(home: CoordinatorHome) -> list[Run]:
-    query = "SELECT id, usecase, quorum, deadline, parent FROM runs WHERE state = 'running'"
-    return [Run(**row) for row in home.database.rows(query)]
+    query = "SELECT id, usecase, quorum, deadline, parent, excluded FROM runs WHERE state = 'running'"
+    return [Run(without=json.loads(row.pop("excluded")), **row) for row in home.database.rows(query)]
 
 
 def is_active(home: CoordinatorHome, run: int) -> bool:
@@ -41,16 +45,24 @@ def train(
     name: str,
     *,
     fresh: bool = False,
-    seed: int = 0,
+    seed: int | None = None,
     weights: Path | None = None,
     detector: Path | None = None,
     quorum: int | None = None,
     deadline: float | None = None,
+    without: Collection[str] = (),
 ) -> Run:
-    """Queue a run, which continues from the current release unless `fresh` or given `weights`."""
+    """Queue a run, which continues from the current release unless `fresh` or given `weights`.
+
+    The seed is by default the number of the use case's earlier runs, since plants repeat a seed's
+    rounds only for the same set of plants.
+    """
     usecase, usecase_hash = usecases.stored(home, name)
     _require_idle(home, name)
-    task = make_task(usecase)
+    plants = members(home, name, usecase_hash)
+    if seed is None:
+        seed = home.database.run("SELECT count(*) FROM runs WHERE usecase = ?", name).fetchone()[0]
+    task, without = make_task(usecase), _known_plants(home, without)
     parent = None if fresh or weights else registry.current(home, name)
     if parent:
         state = Checkpoint.at_start(seed, task.model_of(parent, seed), parent.manifest.origin)
@@ -59,8 +71,7 @@ def train(
         state = Checkpoint.at_start(seed, *task.start(seed, Sources(weights, detector)))
         state.save(home.start_file(name))
     deadline = deadline or DEADLINE_SECONDS
-    # A sum over one plant would be that plant's update.
-    quorum = quorum or max(2, math.ceil(2 / 3 * len(members(home, name, usecase_hash))))
+    quorum = quorum or _usual_quorum([member.minimum for member in plants if member.name not in without])
 
     with home.database.transaction():
         _require_idle(home, name)
@@ -68,19 +79,39 @@ def train(
             raise UserError(f"'{name}' was changed just now. Try again.")
         settings = (name, time.time(), usecase.training.rounds, quorum, deadline, parent and parent.name)
         number = home.database.run(
-            """INSERT INTO runs (usecase, started, rounds, quorum, deadline, parent, progress, state)
-               VALUES (?, ?, ?, ?, ?, ?, ?, 'running')""",
+            """INSERT INTO runs
+               (usecase, started, rounds, quorum, deadline, parent, progress, excluded, state)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running')""",
             *settings,
             state.progress.model_dump_json(),
+            json.dumps(without),
         ).lastrowid
         assert number
         home.drop_checkpoints(name)
         state.save(home.checkpoint_file(number))
-        run = Run(number, name, quorum, deadline, parent.name if parent else None)
+        run = Run(number, name, quorum, deadline, parent.name if parent else None, without)
         home.audit.record(
-            "run started", run=number, usecase=name, seed=seed, quorum=quorum, parent=run.parent
+            "run started",
+            run=number,
+            usecase=name,
+            seed=seed,
+            quorum=quorum,
+            parent=run.parent,
+            without=without,
         )
     return run
+
+
+def _known_plants(home: CoordinatorHome, names: Collection[str]) -> list[str]:
+    for name in names:
+        if not home.database.row("SELECT 1 FROM plants WHERE name = ?", name):
+            raise UserError(f"There is no plant called '{name}'. 'fedinspect server status' lists them.")
+    return sorted(set(names))
+
+
+def _usual_quorum(minimums: Collection[int]) -> int:
+    """Two thirds, at least two, and the plants' lowest minimum if there are that many."""
+    return max(2, math.ceil(2 / 3 * len(minimums)), min([len(minimums), *minimums]))
 
 
 def _require_idle(home: CoordinatorHome, name: str) -> None:
@@ -134,16 +165,22 @@ def has_failed(home: CoordinatorHome, name: str) -> bool:
 
 
 def resume(
-    home: CoordinatorHome, name: str, *, quorum: int | None = None, deadline: float | None = None
+    home: CoordinatorHome,
+    name: str,
+    *,
+    quorum: int | None = None,
+    deadline: float | None = None,
+    without: Collection[str] = (),
 ) -> Run:
     """Take up the use case's last run at its checkpoint, if it failed or was cancelled."""
     with home.database.transaction():
         if not (last := _resumable(home, name)):
             raise UserError(f"'{name}' has no failed or cancelled run to resume.")
+        without = _known_plants(home, [*json.loads(last["excluded"]), *without])
         home.database.run(
             """UPDATE runs SET state = 'running', note = '', ended = NULL, quorum = coalesce(?, quorum),
-               deadline = coalesce(?, deadline) WHERE id = ?""",
-            quorum, deadline, last["id"],
+               deadline = coalesce(?, deadline), excluded = ? WHERE id = ?""",
+            quorum, deadline, json.dumps(without), last["id"],
         )  # fmt: skip
-        home.audit.record("run resumed", run=last["id"], usecase=name)
+        home.audit.record("run resumed", run=last["id"], usecase=name, without=without)
         return next(run for run in active(home) if run.id == last["id"])

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from fedinspect.federation.documents import CheckIn
@@ -96,16 +97,24 @@ def run_status(home: CoordinatorHome, run: int) -> dict[str, Any]:
         | {
             "round": progress.rounds,
             "score": progress.metrics.score,
-            "waiting_for": json.loads(row["waiting_for"]),
+            **{name: json.loads(row[name]) for name in ("waiting_for", "excluded", "votes")},
             "expected_end": expected_end,
         }
     )
 
 
 def summary(run: dict[str, Any]) -> str:
-    """Return a run's note, with whom it waits for."""
+    """Return a run's note, with whom it waits for, the votes, and whom it leaves out."""
     waiting = f" Waiting for {', '.join(run['waiting_for'])}." if run["waiting_for"] else ""
-    return f"{run['note']}{waiting}".strip()
+    votes = f" Votes {tally(run['votes'])}." if run["votes"] else ""
+    without = f" Leaves out {', '.join(run['excluded'])}." if run["excluded"] else ""
+    return f"{run['note']}{waiting}{votes}{without}".strip()
+
+
+def tally(votes: Mapping[str, str]) -> str:
+    """Return a candidate's votes, such as `against: north; for: south, west`."""
+    kinds = sorted(set(votes.values()))
+    return "; ".join(f"{kind}: {', '.join(p for p, vote in votes.items() if vote == kind)}" for kind in kinds)
 
 
 def wait_for_run(home: CoordinatorHome, run: int) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from fedinspect.shared_models.schedule import Schedule
 from fedinspect.shared_models.task import Sources
 from fedinspect.shared_models.tasks import guarded, make_task, read_sound_data
 from fedinspect.simulation import splits, workspace
-from fedinspect.simulation.local_run import train_locally
+from fedinspect.simulation.local_run import is_masked, train_locally
 from fedinspect.simulation.report import render_report
 from fedinspect.simulation.results import Results, ScoredModel
 from fedinspect.usecase import UseCase, as_name
@@ -118,6 +118,7 @@ class _Experiment:
             federated=federated.score,
             plants=len(self.plants),
             parameters=federated.release.manifest.parameters,
+            masked=is_masked(self.usecase, len(self.plants)),
             folder=self.out,
             **state.progress.model_dump(
                 include={"seconds", "rounds", "upload_bytes", "download_bytes", "seed"}

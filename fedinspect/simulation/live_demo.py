@@ -11,6 +11,7 @@ from pathlib import Path
 from fedinspect.client import membership
 from fedinspect.client.home import PlantHome
 from fedinspect.errors import UserError
+from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.server import enrolment, runs, usecases
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.login import new_password
@@ -53,7 +54,7 @@ def live_demo(task: str, out: Path, say: Callable[[str], None]) -> None:
             plant = PlantHome.open(root / folder.name, create=True)
             if not plant.database.setting("plant"):
                 membership.join(plant, enrolment.invite(home, folder.name))
-            membership.contribute(plant, usecase.id, folder)
+            membership.contribute(plant, usecase.id, folder, min_plants=min(MIN_PLANTS, len(data.plants)))
             start(
                 folder.name,
                 "client",

@@ -9,17 +9,22 @@ from typing import Any
 
 from tqdm import tqdm
 
+from fedinspect.client.masker import Masker
 from fedinspect.client.participant import Participant
+from fedinspect.client.records import Records
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError, listing
 from fedinspect.federation.flower.envelopes import client_app, empty_context
 from fedinspect.federation.flower.local_grid import LocalGrid
+from fedinspect.federation.roster import MIN_PLANTS
+from fedinspect.federation.signing import PlantKey
 from fedinspect.files import remove_leftovers
 from fedinspect.progress import progress_bar
 from fedinspect.server.checkpoint import Checkpoint, Progress
 from fedinspect.server.exchange import Oversight
-from fedinspect.server.rounds import RoundLoop
+from fedinspect.server.rounds import RoundLoop, aggregator_for
 from fedinspect.shared_models.task import Sources, Step, Task
+from fedinspect.usecase import UseCase
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -38,7 +43,7 @@ class _EveryPlant(Oversight):
     def __post_init__(self) -> None:
         self.quorum = len(self.nodes)
 
-    def plants(self) -> Mapping[str, int]:
+    def plants(self, only: Collection[str] = ()) -> Mapping[str, int]:
         return self.nodes
 
     def given_up(self, step: Step, silent: Collection[str], seconds: float) -> Mapping[str, str]:
@@ -58,6 +63,25 @@ class _EveryPlant(Oversight):
         self.bar.update(progress.rounds - self.bar.n)
         self.after_step()
 
+    def step_skipped(self, step: Step, progress: Progress) -> None:
+        raise AssertionError("a simulation's set of plants never changes")
+
+
+def is_masked(usecase: UseCase, plants: int) -> bool:
+    """One plant's sum is its update. Two consent, since whoever simulates them holds the data of both."""
+    return usecase.masking and plants > 1
+
+
+def local_participants(task: Task, plants: Mapping[str, Dataset], folder: Path) -> dict[str, Participant]:
+    masked, minimum = is_masked(task.usecase, len(plants)), min(MIN_PLANTS, len(plants))
+
+    def participant(name: str, place: int) -> Participant:
+        records = Records()
+        masker = Masker(name, PlantKey(), minimum, records) if masked else None
+        return Participant(name, task, plants[name], folder / str(place), masker, records)
+
+    return {name: participant(name, place) for place, name in enumerate(plants, start=2)}
+
 
 def train_locally(
     task: Task,
@@ -74,13 +98,12 @@ def train_locally(
     remove_leftovers(folder)
     state = Checkpoint.load(file) if file.exists() else Checkpoint.at_start(seed, *task.start(seed, sources))
     nodes = {name: node for node, name in enumerate(plants, start=2)}
-    participants = {
-        node: Participant(name, task, plants[name], folder / str(node)) for name, node in nodes.items()
-    }
-    grid = LocalGrid({node: client_app(participant.answer) for node, participant in participants.items()})
+    participants = local_participants(task, plants, folder)
+    grid = LocalGrid({node: client_app(participants[name].answer) for name, node in nodes.items()})
+    aggregator = aggregator_for(masked=is_masked(task.usecase, len(plants)))
     usecase_hash = hashlib.sha256(json.dumps(task.usecase.document()).encode()).hexdigest()
     with progress_bar(title, task.usecase.training.rounds, "round", done=state.progress.rounds) as bar:
         oversight = _EveryPlant(nodes, bar, task.metric, lambda: watcher(loop.state) if watcher else None)
-        loop: RoundLoop = RoundLoop(task, usecase_hash, state, file, oversight)
+        loop: RoundLoop = RoundLoop(task, usecase_hash, state, file, oversight, aggregator)
         loop.server_app()(grid, empty_context(grid.run.run_id, 0))
     return loop.state

@@ -37,7 +37,7 @@ class Results(BaseModel):
     rounds: int
     plants: int
     parameters: int
-    masked: bool = False
+    masked: bool
     upload_bytes: int
     download_bytes: int
     seed: int

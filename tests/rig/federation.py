@@ -41,9 +41,15 @@ def command(*arguments, check=True, **options):
     return done
 
 
-def stand_in(name="toy", rounds=4, size=1000, **training):
+def stand_in(name="toy", rounds=4, size=1000, masking=True, **training):
     return parse_usecase(
-        {"id": name, "task": "stand-in", "size": size, "training": {"rounds": rounds, **training}}
+        {
+            "id": name,
+            "task": "stand-in",
+            "size": size,
+            "masking": masking,
+            "training": {"rounds": rounds, **training},
+        }
     )
 
 
@@ -116,9 +122,15 @@ class Federation:
     def start_agent(self, name, *options, environment=None):
         self._spawn(name, "client", "run", "--home", self.folder / name, *options, environment=environment)
 
-    def add_plant(self, name, usecase="toy", *, url=None, options=(), **behaviour):
+    def contribute(self, name, usecase, data, min_plants=2):
+        """Most tests save a process by having their plants consent to sums over two."""
+        masked = usecases.stored(self.home, usecase)[0].masking
+        consent = {"min_plants": min_plants} if masked else {"unmasked": True}
+        membership.contribute(self.plant(name), usecase, data, **consent)
+
+    def add_plant(self, name, usecase="toy", *, url=None, options=(), min_plants=2, **behaviour):
         self.join(name, **({"url": url} if url else {}))
-        membership.contribute(self.plant(name), usecase, self.behave(name, **behaviour))
+        self.contribute(name, usecase, self.behave(name, **behaviour), min_plants)
         self.start_agent(name, *options)
 
     def set_up(self, usecase, plants="abc", **behaviour):

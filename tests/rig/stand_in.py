@@ -62,13 +62,11 @@ class Pull(Phase):
         steps = local.memory.get("steps", np.zeros(1)) + 1
         # Depends on the seed and on what the plant remembers, as real training does.
         noise = np.random.default_rng([*local.seed, step.round, int(steps[0])]).normal(0, 0.02, TENSORS)
+        farthest = np.float32(4 * self.ask(step, model.facts).reach.distances[0])
         tensors = zip(np.array_split(model.weights, TENSORS), noise + plant["target"], strict=True)
-        delta = np.concatenate(
-            [
-                (np.float32(goal) - tensor) * np.float32(REACH * float(plant["factor"]))
-                for tensor, goal in tensors
-            ]
-        )
+        delta = np.concatenate([(np.float32(goal) - tensor) * np.float32(REACH) for tensor, goal in tensors])
+        delta.clip(-farthest, farthest, out=delta)
+        delta *= np.float32(plant["factor"])
         return Contribution({WEIGHT: np.array([plant["weight"]])}, delta, {"steps": steps})
 
     def absorb(self, step, facts, sums):
@@ -106,9 +104,6 @@ class StandInTask(Task):
         rounds = self.usecase.training.rounds
         return [*(Step("train", done) for done in range(rounds)), Step("score", rounds)]
 
-    def objection(self, candidate, current, earlier):
-        return "it is further off" if candidate.score < current.score - 0.05 else None
-
     def export(self, model):
         return Export({"weights.safetensors": model.weights.tobytes()}, {}, len(model.weights))
 
@@ -116,10 +111,13 @@ class StandInTask(Task):
 def read(usecase, source, renames, to_test):
     if not (source / PLANT_FILE).exists():
         raise UserError(f"{source / PLANT_FILE} is missing.")
-    image = LabelledImage(
-        source, (1, 1), "f" * 64, "f" * 64, np.empty(0, int), np.empty((0, 4)), np.empty(0, bool)
-    )
-    return Dataset(source, (), [image])
+    images = [
+        LabelledImage(
+            source, (1, 1), digit * 64, digit * 64, np.empty(0, int), np.empty((0, 4)), np.empty(0, bool)
+        )
+        for digit in "f01"
+    ]
+    return Dataset(source, (), images)  # the first is trained on, and the others are held out
 
 
 USE_CASE, TASK = StandInUseCase, StandInTask

@@ -15,6 +15,8 @@ class Link:
     def __init__(self, port, *, delay=0.0, bits_a_second=float("inf")):
         self._target, self._delay, self._rate = port, delay, bits_a_second / 8
         self.bytes, self._free_at = {"up": 0, "down": 0}, {"up": 0.0, "down": 0.0}
+        self.sent = None
+        """Set it to a bytearray to keep all that goes up."""
         self.is_cut, self._open = False, set()
         self._loop = asyncio.new_event_loop()
         self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
@@ -56,6 +58,8 @@ class Link:
         with contextlib.suppress(OSError):
             while piece := await reader.read(1 << 15):
                 self.bytes[way] += len(piece)
+                if way == "up" and self.sent is not None:
+                    self.sent += piece
                 self._free_at[way] = max(self._free_at[way], time.monotonic()) + len(piece) / self._rate
                 queue.put_nowait((self._free_at[way] + self._delay, piece))
         queue.put_nowait(None)

@@ -168,7 +168,7 @@ def test_backups_taken_in_a_run_bring_both_sides_up_without_reviving_a_revoked_p
 
 
 def test_second_agent_with_the_same_key_takes_over_and_the_first_stops(federation, tmp_path):
-    federation.set_up(stand_in(), "a")
+    federation.set_up(stand_in(masking=False), "a")
     until(lambda: "Connected" in federation.log("a"))
     federation.plant("a").backup(tmp_path / "a.tgz")
     PlantHome.restore(tmp_path / "a.tgz", tmp_path / "twin")

@@ -8,7 +8,7 @@ import pytest
 
 from fedinspect.client.participant import Participant
 from fedinspect.errors import UserError
-from fedinspect.federation.messages import Instruction, Parcel, Reply
+from fedinspect.federation.messages import Parcel, Reply
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.shared_models.tasks import make_task, read_data
 from fedinspect.simulation.local_run import train_locally
@@ -39,9 +39,10 @@ def test_three_plants_move_an_eighth_of_the_weights_each_way(tmp_path):
     assert 0.125 < progress.download_bytes / (50 * 3 * 800_000) < 0.15
 
 
-def test_non_finite_update_is_refused_naming_the_plant(tmp_path):
+@pytest.mark.parametrize("factor", ["nan", "inf", 50])
+def test_diverged_update_stays_at_the_plant_which_is_named(tmp_path, factor):
     with pytest.raises(UserError, match="b: its training diverged"):
-        train(tmp_path, stand_in(), a={}, b={"factor": "nan"})
+        train(tmp_path, stand_in(), a={}, b={"factor": factor})
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_misshapen_update_is_refused_naming_the_plant(tmp_path, monkeypatch, spo
 
     monkeypatch.setattr(Participant, "answer", answer)
     with pytest.raises(UserError, match=f"b: its update was refused: .*{reason}"):
-        train(tmp_path, stand_in(), a={}, b={})
+        train(tmp_path, stand_in(masking=False), a={}, b={})
 
 
 def test_plant_whose_weights_differ_gets_a_full_copy(tmp_path, monkeypatch):
@@ -76,7 +77,7 @@ def test_plant_whose_weights_differ_gets_a_full_copy(tmp_path, monkeypatch):
     honest = Participant.answer
 
     def answer(self, parcel):
-        if Instruction.model_validate_json(parcel.header).round == 2:
+        if getattr(parcel.request(), "position", None) == 2 and "weights" not in parcel.arrays():
             self._model = replace(self._model, weights=self._model.weights + 1)
         return honest(self, parcel)
 

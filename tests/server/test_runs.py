@@ -29,7 +29,7 @@ def test_commands_alone_give_the_same_detector_as_simulate(federation, tiny, cab
     for name in ("blue", "red"):
         invite = command("server", "invite", name, *operator).stdout
         command("client", "join", invite, "--home", tmp_path / name)
-        command("client", "contribute", "cabins", cabins / name, "--home", tmp_path / name)
+        command("client", "contribute", "cabins", cabins / name, "--min-plants", 2, "--home", tmp_path / name)
         # The two agents share this machine's cores, so idle threads must not spin.
         federation.start_agent(name, environment={"OMP_WAIT_POLICY": "passive"})
     federation.await_online("blue", "red")
@@ -49,7 +49,7 @@ def test_commands_alone_give_the_same_detector_as_simulate(federation, tiny, cab
     until(lambda: "0 of 2 plants are ready" in federation.run(run)["note"])
     until(lambda: plant_status(federation.plant("red"))["usecases"][0]["state"] == "must agree again")
     for name in ("blue", "red"):
-        membership.contribute(federation.plant(name), "cabins", cabins / name)
+        federation.contribute(name, "cabins", cabins / name)
     ended = federation.await_end(run)
     assert (ended["state"], ended["parent"]) == ("released", received.name)
 
@@ -81,7 +81,7 @@ def test_worse_candidate_is_held_and_rollback_reaches_the_plants(federation):
 
     federation.behave("b", target=-9, truth=1)
     ended = federation.await_end(federation.train())
-    assert (ended["state"], "further off" in ended["note"]) == ("held", True)
+    assert (ended["state"], "clearly worse than the current release at a" in ended["note"]) == ("held", True)
     assert [release["state"] for release in registry.releases(federation.home)] == [
         "held",
         "current",
@@ -131,7 +131,7 @@ def test_use_cases_train_side_by_side(federation):
     federation.set_up(stand_in("first", rounds=15), "ab")
     usecases.add(federation.home, stand_in("second", rounds=15, size=3_000_000))
     for name in "ab":
-        membership.contribute(federation.plant(name), "second", federation.behave(name, seconds=0.05))
+        federation.contribute(name, "second", federation.behave(name, seconds=0.05))
     numbers = [federation.train(name) for name in ("first", "second")]
     first, second = map(federation.await_end, numbers)
     assert first["state"] == second["state"] == "released"
@@ -154,7 +154,7 @@ def test_slow_plant_is_waited_for_until_the_deadline_and_then_holds_nobody_up(fe
     usecases.add(federation.home, stand_in("hurried", rounds=5))
     federation.behave("c", seconds=600)
     for name in "abc":
-        membership.contribute(federation.plant(name), "hurried", federation.folder / f"{name}-data")
+        federation.contribute(name, "hurried", federation.folder / f"{name}-data")
     run = federation.train("hurried", deadline=2)
     assert federation.await_end(run)["state"] == "released"
     assert [list(round_["left_out"]) for round_ in federation.rounds(run)] == [["c"]] * 5
@@ -210,4 +210,4 @@ def test_one_broken_plant_of_three_neither_stops_a_run_nor_goes_unrecorded(feder
     (gate,) = (
         json.loads(entry["details"]) for entry in federation.home.audit.latest(9) if entry["event"] == "gate"
     )
-    assert (gate["plants"], gate["left_out"]) == (["a", "b"], {"c": "it could not use its data"})
+    assert (gate["votes"], gate["left_out"]) == ({"a": "for", "b": "for"}, {"c": "it could not use its data"})

@@ -16,9 +16,8 @@ from fedinspect.shared_models.detection import augment
 from fedinspect.shared_models.detection.canvas import choose_canvas, count_sizes
 from fedinspect.shared_models.detection.network import build_yolo
 from fedinspect.shared_models.export import require_agreement
-from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.schedule import Schedule, count_examples, example_order, settle_schedule
-from fedinspect.shared_models.task import Local, SharedModel, Sources, Step
+from fedinspect.shared_models.task import Local, Scoring, SharedModel, Sources, Step
 from fedinspect.shared_models.tasks import make_task, parse_usecase, read_data
 from fedinspect.simulation.local_run import train_locally
 from fedinspect.usecase import Training
@@ -219,14 +218,18 @@ def test_reordered_classes_cannot_continue(released):
         make_task(swapped).model_of(release)
 
 
-def test_gate_tolerates_chance_and_a_new_class_cannot_hide_a_loss():
-    def scores(**by_class):
-        return Metrics(score=0, by_class={name: {"AP50": value} for name, value in by_class.items()})
+def test_new_class_cannot_hide_a_loss_and_a_shifted_threshold_shows():
+    def scoring(found, thresholds):
+        hits = np.zeros((3, 96))
+        hits[:, 30] = found  # at a confidence of 0.75
+        counts = {"hits": hits, "misses": 0 * hits, "boxes": np.full(3, 10)}
+        return Scoring({"thresholds": np.array(thresholds)}, counts)
 
-    earlier, grown = (
-        parse_usecase({"id": "a", "task": "detection", "classes": list(names)}) for names in ("ab", "abc")
-    )
-    task, current = make_task(grown), scores(a=0.7, b=0.8, c=0)
-    assert task.objection(scores(a=0.68, b=0.78, c=0.1), current, earlier) is None
-    assert "'b' lost most" in task.objection(scores(a=0.7, b=0.6, c=0.99), current, earlier)
-    assert "cannot be compared" in task.objection(scores(), scores(), earlier)
+    def losses(candidate):
+        figures = task.compare(candidate, scoring([10, 10, 0], [0.3, 0.3]))
+        return {figure.name: round(figure.current - figure.candidate, 2) for figure in figures}
+
+    task = make_task(parse_usecase({"id": "a", "task": "detection", "classes": list("abc")}))
+    assert losses(scoring([10, 10, 0], [0.3] * 3)) == {"mAP50": 0, "F1": 0}
+    assert losses(scoring([10, 5, 10], [0.3] * 3)) == {"mAP50": 0.25, "F1": 0.14}
+    assert losses(scoring([10, 10, 10], [0.3, 0.8, 0.3])) == {"mAP50": 0, "F1": 0.33}

@@ -51,6 +51,20 @@ def thresholds(counts: Arrays) -> Floats:
     return np.array([_best_threshold(*own) if own[2] >= FEWEST_BOXES else overall for own in each])
 
 
+def quality(counts: Arrays, shared_thresholds: Floats) -> dict[str, float]:
+    """Return mAP50 and F1 over the classes that have a threshold, or nothing if no image shows one.
+
+    F1 is over all their boxes, so it also counts false alarms of classes that these images lack.
+    """
+    hits, misses, boxes = (counts[name][: len(shared_thresholds)] for name in ("hits", "misses", "boxes"))
+    if not boxes.any():
+        return {}
+    kept = shared_thresholds.round(4)[:, None] <= _EDGES.round(4)
+    found, wrong = hits[kept].sum(), misses[kept].sum()
+    each = [average_precision(*own) for own in zip(hits, misses, boxes, strict=True) if own[2]]
+    return {"mAP50": float(np.mean(each)), "F1": float(2 * found / (found + wrong + boxes.sum()))}
+
+
 def metrics(counts: Arrays, classes: Sequence[str]) -> Metrics:
     by_class = {}
     each = zip(classes, counts["hits"], counts["misses"], counts["boxes"], thresholds(counts), strict=True)

@@ -1,22 +1,23 @@
 """Detection as a federated task."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fedinspect.shared_models.backbones import BACKBONES
+from fedinspect.shared_models.detection import counts
 from fedinspect.shared_models.detection.network import Detector
 from fedinspect.shared_models.detection.phases import Census, Score, Train
 from fedinspect.shared_models.detection.settings import DetectionUseCase
 from fedinspect.shared_models.detection.weights import load_checkpoint, load_release_weights
 from fedinspect.shared_models.network_task import RANDOM, NetworkTask, canvas_of, own_origin, pretrain
-from fedinspect.shared_models.release import Metrics, Origin, Release
+from fedinspect.shared_models.release import Origin, Release
 from fedinspect.shared_models.schedule import training_plan
-from fedinspect.shared_models.task import Export, SharedModel, Sources, Step
-from fedinspect.usecase import UseCase, name_key
+from fedinspect.shared_models.task import Export, Figure, Scoring, SharedModel, Sources, Step
 
-TOLERANCE = 0.03
-"""How far below the current release a sound candidate may score: seeds differ by about 0.02."""
+TOLERANCES = {"mAP50": 0.03, "F1": 0.05}
+"""How far below the current release a sound candidate may score: seeds differ by about 0.02 in mAP50."""
 
 
 class DetectionTask(NetworkTask[Detector]):
@@ -45,30 +46,20 @@ class DetectionTask(NetworkTask[Detector]):
     def model_of(self, release: Release, seed: int = 0) -> SharedModel:
         detector = self._new(seed)
         load_release_weights(detector, self._stored_weights(release))
-        return self._continuing(detector, release)
+        model = self._continuing(detector, release)
+        thresholds = np.array(release.manifest.inference["thresholds"])
+        return replace(model, facts=model.facts | {"thresholds": thresholds})
 
     def plan(self) -> Sequence[Step]:
         return training_plan(self.usecase.training)
 
-    def objection(self, candidate: Metrics, current: Metrics, earlier: UseCase) -> str | None:
+    def compare(self, candidate: Scoring, current: Scoring) -> Sequence[Figure]:
         """Only the classes that both know count, so that a new one cannot hide a loss."""
-        assert isinstance(earlier, DetectionUseCase)
-        known = set(map(name_key, earlier.classes))
-        names = [name for name in current.by_class if name_key(name) in known]
-        if not names:
-            return (
-                "the plants hold out no images of the current release's classes, so the two cannot be "
-                "compared"
-            )
+        known = len(current.facts["thresholds"])
         new, old = (
-            np.array([metrics.by_class[name]["AP50"] for name in names]) for metrics in (candidate, current)
+            counts.quality(one.counts, one.facts["thresholds"][:known]) for one in (candidate, current)
         )
-        if new.mean() >= old.mean() - TOLERANCE:
-            return None
-        return (
-            f"its {self.metric} is {new.mean():.3f} against the current release's {old.mean():.3f}, "
-            f"more than {TOLERANCE} lower; '{names[(new - old).argmin()]}' lost most"
-        )
+        return [Figure(name, new[name], old[name], TOLERANCES[name]) for name in new]
 
     def export(self, model: SharedModel) -> Export:
         inference = {"thresholds": [round(float(threshold), 4) for threshold in model.facts["thresholds"]]}

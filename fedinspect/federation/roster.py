@@ -1,0 +1,63 @@
+"""The plants that mask one sum together, and the keys that each has signed for it."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from fedinspect.federation.ring import MAX_PLANTS
+from fedinspect.federation.signing import is_signed_by_plant
+from fedinspect.shared_models.release import Sha256
+from fedinspect.usecase import Name, Settings
+
+MIN_PLANTS = 3
+"""Unless a plant consents to two, each of which can work out the other's update."""
+
+Base64 = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{0,100}$")]
+
+
+class Offer(Settings):
+    """A plant's public keys for one sum."""
+
+    plant: Name
+    identity: Base64
+    minimum: int = Field(ge=2, le=MAX_PLANTS)
+    """The fewest plants in a sum that holds this one. Its peers enforce that too."""
+    channel: Base64
+    """Peers encrypt their shares to it."""
+    mask: Base64
+    commitment: Sha256
+    """To the secret of its self mask."""
+    signature: Base64 = ""
+
+    def statement(self, usecase_hash: str) -> bytes:
+        return f"{usecase_hash}\n{self.model_dump_json(exclude={'signature'})}".encode()
+
+    def is_signed(self, usecase_hash: str) -> bool:
+        return is_signed_by_plant(self.identity, "offer", self.statement(usecase_hash), self.signature)
+
+
+class Roster:
+    def __init__(self, offers: Iterable[Offer]) -> None:
+        ordered = sorted(offers, key=lambda offer: offer.plant)
+        self.offers = {offer.plant: offer for offer in ordered}
+        if not len(ordered) == len(self.offers) == len({offer.identity for offer in ordered}):
+            raise ValueError("a plant or a key stands twice in the roster")
+        self.names = list(self.offers)
+        self.places = {name: place for place, name in enumerate(self.names)}
+        self.digest = hashlib.sha256("".join(map(Offer.model_dump_json, ordered)).encode()).hexdigest()
+        self.threshold = -(-2 * len(ordered) // 3)
+        """Shares that give a secret back. Over half, so that two stories cannot both be believed."""
+
+    def needed_for(self, plants: Collection[str]) -> int:
+        """Return how many plants a sum over these must hold."""
+        return max([self.threshold, *(self.offers[plant].minimum for plant in plants)])
+
+    def mask_keys(self, plants: Iterable[str]) -> dict[str, str]:
+        return {plant: self.offers[plant].mask for plant in plants}
+
+
+def survivors_statement(sum_id: str, survivors: Iterable[str]) -> bytes:
+    return json.dumps([sum_id, sorted(survivors)]).encode()
