@@ -55,7 +55,9 @@ class Home:
         try:
             lock.acquire()
         except Timeout as error:
-            raise UserError(f"Another {self.role} is running from {self.folder}.") from error
+            raise UserError(
+                f"Another {self.role} is running from {self.folder}. Stop it, or give another --home."
+            ) from error
         try:
             yield
         finally:

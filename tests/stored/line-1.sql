@@ -46,7 +46,7 @@ CREATE INDEX verdicts_of_station ON verdicts (station);
 CREATE INDEX verdicts_of_part ON verdicts (part_id);
 CREATE INDEX verdicts_at_lab ON verdicts (station) WHERE lab IS NOT NULL AND label IS NULL;
 CREATE INDEX verdicts_labelled ON verdicts (station) WHERE label IS NOT NULL;
-CREATE INDEX verdicts_with_file ON verdicts (id, bytes) WHERE file IS NOT NULL;
+CREATE INDEX verdicts_with_file ON verdicts (id, bytes, file) WHERE file IS NOT NULL;
 CREATE INDEX labels_of_verdict ON labels (verdict);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('verdicts',1);

@@ -10,7 +10,7 @@ from fedinspect.client.line.home import LineHome
 
 BASELINE_PARTS, RECENT_PARTS = 200, 100
 _WIDEST_GAP = 0.33
-"""Between the two distributions (Kolmogorov-Smirnov). A steady line's windows exceed it once in a million."""
+"""Between the two distributions (Kolmogorov-Smirnov). Chance exceeds it about once in a million."""
 _MOST_HIGH = 0.3
 """The share of recent scores above the baseline's 95th percentile."""
 
@@ -33,7 +33,10 @@ def drift_of(home: LineHome, station: str, *, alarmed: bool) -> str | None:
     """An alarm ends only well inside the limits, so that it does not flicker."""
 
     def scores(order: str, count: int) -> list[tuple[int, float]]:
-        query = f"SELECT id, score FROM verdicts WHERE station = ? AND id > ? AND score IS NOT NULL ORDER BY id {order} LIMIT ?"  # noqa: E501, S608
+        query = (
+            "SELECT id, score FROM verdicts WHERE station = ? AND id > ? AND score IS NOT NULL "  # noqa: S608
+            f"ORDER BY id {order} LIMIT ?"
+        )
         return [tuple(found) for found in home.database.run(query, station, row["baseline_from"], count)]
 
     row = home.station(station)

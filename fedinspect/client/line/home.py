@@ -27,7 +27,7 @@ _FORMAT_1 = (
     "CREATE INDEX verdicts_of_part ON verdicts (part_id)",
     "CREATE INDEX verdicts_at_lab ON verdicts (station) WHERE lab IS NOT NULL AND label IS NULL",
     "CREATE INDEX verdicts_labelled ON verdicts (station) WHERE label IS NOT NULL",
-    "CREATE INDEX verdicts_with_file ON verdicts (id, bytes) WHERE file IS NOT NULL",
+    "CREATE INDEX verdicts_with_file ON verdicts (id, bytes, file) WHERE file IS NOT NULL",
     """CREATE TABLE labels (
         id INTEGER PRIMARY KEY, verdict INTEGER NOT NULL, time REAL NOT NULL, measured REAL NOT NULL,
         who TEXT NOT NULL, via TEXT NOT NULL, result TEXT NOT NULL, boxes TEXT, note TEXT NOT NULL)""",

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fedinspect.client.line.history.pictures import input_of
 from fedinspect.client.line.home import LineHome
 from fedinspect.client.sampling import Choice, EscapeRate, LabResult, Policy, Sampler, Why, escape_rate
 from fedinspect.shared_models.inspection import Inspection, Inspector, Verdict
-
-_REMEMBERED = "id, release, verdict, score, lab, label, features"
 
 
 class Lab:
@@ -18,7 +17,7 @@ class Lab:
     def __init__(self, home: LineHome, station: str, policy: Policy, inspector: Inspector) -> None:
         self._home, self._station, self._release = home, station, inspector.release.name
         self.sampler = Sampler(policy, proven=inspector.proven)
-        self._heard = 0
+        self._inspector, self._heard, self._began_after = inspector, 0, self._newest_label()
 
     def _inspection(self, row: Mapping[str, Any]) -> Inspection:
         if row["release"] != self._release or row["features"] is None:
@@ -29,29 +28,47 @@ class Lab:
 
     def recall(self) -> None:
         """Call once, while no part is being decided."""
-        query = f"SELECT {_REMEMBERED} FROM verdicts WHERE station = ? ORDER BY id DESC LIMIT ?"  # noqa: S608
-        rows = self._home.database.rows(query, self._station, Sampler.MEMORY)[::-1]
+        rows = self._home.database.rows(
+            "SELECT release, verdict, score, lab, features FROM verdicts WHERE station = ? "
+            "ORDER BY id DESC LIMIT ?",
+            *(self._station, Sampler.MEMORY),
+        )[::-1]
         self.sampler.recall([(self._inspection(row), row["lab"] and Why(row["lab"])) for row in rows])
 
     def decide(self, inspection: Inspection) -> Choice:
         return self.sampler.decide(inspection)
 
+    def _newest_label(self) -> int:
+        return int(self._home.database.run("SELECT coalesce(max(id), 0) FROM labels").fetchone()[0])
+
+    def _judged_again(self, row: Mapping[str, Any]) -> Inspection:
+        content = input_of(self._home, row)
+        return self._inspection(row) if content is None else self._inspector.inspect(content)
+
     def learn(self) -> None:
-        """Take in the labels that any process has stored since the last call."""
-        database = self._home.database
-        newest = database.run("SELECT coalesce(max(id), 0) FROM labels").fetchone()[0]
-        if newest == self._heard:
+        """Take in the labels that any process has stored since the last call.
+
+        A part of an earlier release counts only if its label came after this one, which cannot have
+        been trained on it.
+        """
+        if (newest := self._newest_label()) == self._heard:
             return
-        rows = database.rows(
-            f"SELECT {_REMEMBERED} FROM verdicts WHERE id IN (SELECT verdict FROM labels WHERE id > ?) "  # noqa: S608
-            "AND +station = ? AND release = ? AND label != 'void' AND features IS NOT NULL "
-            "ORDER BY id DESC LIMIT ?",
-            *(self._heard, self._station, self._release, Sampler.MEMORY),
+        rows = self._home.database.rows(
+            "SELECT * FROM verdicts WHERE id IN (SELECT verdict FROM labels WHERE id > ?) AND +station = ? "
+            "AND (release = ? OR id IN (SELECT verdict FROM labels WHERE id > ?)) AND label != 'void' "
+            "AND features IS NOT NULL ORDER BY id DESC LIMIT ?",
+            *(self._heard, self._station, self._release, self._began_after, Sampler.MEMORY),
         )
-        if rows:
-            self.sampler.learn(
-                [LabResult(row["id"], self._inspection(row), row["label"] == "nok") for row in rows[::-1]]
-            )
+        judged = (
+            (row, self._inspection(row) if row["release"] == self._release else self._judged_again(row))
+            for row in rows[::-1]
+        )
+        if results := [
+            LabResult(row["id"], found, row["label"] == "nok")
+            for row, found in judged
+            if found.score is not None
+        ]:
+            self.sampler.learn(results)
         self._heard = newest
 
 

@@ -76,6 +76,7 @@ def test_a_growing_lab_file_never_undoes_a_correction(tmp_path):
         assert labels(client) == {"007": "nok", "8": None, "9": None}
 
         client.label("ok", part_id="007")
+        client.inspect(picture(), "007")  # reworked
         with xlsxwriter.Workbook(content := io.BytesIO()) as book:
             sheet = book.add_worksheet()
             for at, row in enumerate([("part", "result"), ("007", "nok"), (8, "pass")]):
@@ -84,7 +85,7 @@ def test_a_growing_lab_file_never_undoes_a_correction(tmp_path):
             "/v1/labels/file?by=lab", files={"file": ("lab.xlsx", content.getvalue())}
         ).json()
         assert receipt == {"stored": 1, "known": 1, "problems": []}
-        assert labels(client) == {"007": "ok", "8": "ok", "9": None}
+        assert [verdict["label"] for verdict in client.verdicts()] == ["ok", "ok", None, None]
 
 
 def test_labelled_parts_join_the_next_runs_training_data(tmp_path):

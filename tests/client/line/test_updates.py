@@ -41,6 +41,10 @@ def test_a_new_release_lists_its_changes_waits_for_approval_and_can_be_rolled_ba
             newer.name,
             "unsure",
         ]
+        late = []
+        client.line.station("press").lab.sampler.learn = late.extend
+        client.label("nok", id=first["id"])
+        assert [result.inspection.verdict for result in late] == ["unsure"]  # as the new release sees it
         client.post("/v1/stations/press/rollback?by=shift").raise_for_status()
         assert client.inspect(picture(120))["release"] == first["release"]
         who = {entry.get("what"): entry.get("who") for entry in api.history(client.home)}

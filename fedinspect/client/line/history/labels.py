@@ -1,6 +1,7 @@
 """What the lab or a person at a station says of a part. No label is overwritten: the latest counts."""
 
 import json
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from fedinspect.progress import tracked
 from fedinspect.usecase import ClassName, Settings, name_key
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
+_DOTTED = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")
 _AHEAD = 86_400
 """Seconds that a lab's clock may be ahead, as in another time zone."""
 
@@ -94,14 +96,16 @@ def _boxes_of(home: LineHome, label: Label, row: dict[str, Any]) -> str | None:
     return json.dumps([box.model_dump(by_alias=True) for box in label.boxes])
 
 
-def _came_by_file_before(home: LineHome, label: Label, number: int) -> bool:
-    """Labs send a growing file again and again, which must not undo a correction made since."""
+def _came_by_file_before(home: LineHome, label: Label, row: dict[str, Any]) -> bool:
+    """A growing file comes again and again. It must not undo a correction, nor label a reworked part."""
     earlier = home.database.rows(
-        "SELECT * FROM labels WHERE verdict = ? AND via = 'file' ORDER BY id", number
+        "SELECT result, measured FROM labels WHERE via = 'file' AND verdict IN "
+        "(SELECT id FROM verdicts WHERE part_id = ? AND +station = ?) ORDER BY id",
+        *(row["part_id"], row["station"]),
     )
     if label.measured:
         return any(
-            (row["result"], row["measured"]) == (label.result, label.measured.timestamp()) for row in earlier
+            (one["result"], one["measured"]) == (label.result, label.measured.timestamp()) for one in earlier
         )
     return bool(earlier) and earlier[-1]["result"] == label.result
 
@@ -109,7 +113,7 @@ def _came_by_file_before(home: LineHome, label: Label, number: int) -> bool:
 def add_label(home: LineHome, label: Label, who: str, *, via: str = "api") -> bool:
     """Store a label, and tell whether it was new."""
     database, row = home.database, _verdict_for(home, label)
-    if via == "file" and _came_by_file_before(home, label, row["id"]):
+    if via == "file" and _came_by_file_before(home, label, row):
         return False
     boxes, now = _boxes_of(home, label, row), time.time()
     file = copy_to_labelled(home, row)
@@ -155,7 +159,7 @@ def add_labels(
 
 def _moment(text: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(text) if text else None
+        return datetime.fromisoformat(_DOTTED.sub(r"\3-\2-\1", text)) if text else None
     except ValueError as error:
         raise UserError(f"Write the time '{text}' as 2026-03-31 14:05.") from error
 

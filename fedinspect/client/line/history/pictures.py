@@ -56,6 +56,11 @@ def picture_of(home: LineHome, row: Mapping[str, Any]) -> bytes | None:
         return None
 
 
+def input_of(home: LineHome, row: Mapping[str, Any]) -> bytes | None:
+    """Return what a verdict was given on, picture or parameters, if that is still kept."""
+    return row["parameters"].encode() if row["parameters"] else picture_of(home, row)
+
+
 def size_of(home: LineHome, row: Mapping[str, Any]) -> Size | None:
     try:
         return decode(picture_of(home, row) or b"", enough=(32, 32)).size

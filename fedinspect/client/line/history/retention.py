@@ -35,20 +35,22 @@ def enforce(home: LineHome, keep: Keeping) -> str | None:
         _record_removal(home, removed)
     if home.free_bytes() < LOW_DISK_BYTES:
         return "The disk is nearly full. Free some space."
-    if _picture_bytes(home, f"NOT ({_FREE})") + _database_bytes(home) > allowed:
+    if excess > 0 and _picture_bytes(home) + _database_bytes(home) > allowed:
         return f"What must be kept takes more than {keep.gigabytes:g} GB. Raise 'keep: gigabytes'."
     return None
 
 
-def _picture_bytes(home: LineHome, condition: str = "1") -> int:
-    query = f"SELECT total(bytes) FROM verdicts INDEXED BY verdicts_with_file WHERE file IS NOT NULL AND {condition}"  # noqa: E501, S608
-    return int(home.database.run(query).fetchone()[0])
+def _picture_bytes(home: LineHome) -> int:
+    return int(home.database.run("SELECT total(bytes) FROM verdicts WHERE file IS NOT NULL").fetchone()[0])
 
 
 def _database_bytes(home: LineHome) -> int:
     """Freed pages are used again, so the file stops growing."""
-    query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"  # noqa: E501
-    return int(home.database.run(query).fetchone()[0])
+    pages, free, size = (
+        home.database.run(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size)
 
 
 def _marks(values: Sequence[object]) -> str:
@@ -74,7 +76,8 @@ def _remove_verdicts(home: LineHome, *, before: float) -> int:
 
 def _remove_pictures(home: LineHome, wanted: float) -> int:
     oldest = home.database.rows(
-        f"SELECT id, file, bytes FROM verdicts INDEXED BY verdicts_with_file WHERE file IS NOT NULL AND {_FREE} ORDER BY id LIMIT ?",  # noqa: E501, S608
+        "SELECT id, file, bytes FROM verdicts INDEXED BY verdicts_with_file "  # noqa: S608
+        f"WHERE file IS NOT NULL AND {_FREE} ORDER BY id LIMIT ?",
         _AT_ONCE,
     )
     freed, files = 0, {}

@@ -10,11 +10,19 @@ from typing import Self
 
 from fedinspect.client.line.history.verdicts import PART_HEADINGS
 from fedinspect.client.line.station import MAX_INPUT_BYTES, MAX_PART_ID, Part, Station
-from fedinspect.datasets.images import IMAGE_SUFFIXES, OTHER_PICTURES, BrokenImageError, decode, encode
+from fedinspect.datasets.images import (
+    IMAGE_SUFFIXES,
+    OTHER_PICTURES,
+    BrokenImageError,
+    Picture,
+    decode,
+    encode,
+)
 from fedinspect.datasets.tables import TABLE_SUFFIXES, read_table
 from fedinspect.datasets.video import VIDEO_SUFFIXES, Video
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import Inspector
+from fedinspect.threads import ahead
 
 _LOGS = (".csv", ".tsv")
 _UNWRITTEN = bytes(4096)
@@ -99,11 +107,18 @@ class Arrival:
     def _frames(self, every: float, done: int) -> Iterator[Part]:
         video = Video(self.path)
         step = max(1, round(every * video.rate))
-        try:
-            for number, picture in islice(enumerate(video.frames()), done * step, None, step):
-                yield Part(encode(picture.pixels), self._part_id(f"#{number}"), "video")
-        except BrokenImageError as error:
-            yield Part(b"", self._part_id(), "video", str(error))
+        faults = []
+
+        def frames() -> Iterator[tuple[int, Picture]]:
+            try:
+                yield from islice(enumerate(video.frames()), done * step, None, step)
+            except BrokenImageError as error:
+                faults.append(Part(b"", self._part_id(), "video", str(error)))
+
+        yield from ahead(
+            lambda frame: Part(encode(frame[1].pixels), self._part_id(f"#{frame[0]}"), "video"), frames(), 2
+        )
+        yield from faults
 
     def _rows(self, inspector: Inspector, done: int) -> Iterator[Part]:
         try:

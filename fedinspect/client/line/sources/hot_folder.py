@@ -48,7 +48,7 @@ class HotFolder:
         self._handled = {os.fsdecode(row["name"]): row["stamp"] for row in known}
         self._newcomers: dict[str, _Newcomer] = {}
         self._heard_at, self._tidied_at = time.monotonic(), 0.0
-        line.repeat(self._poll, min(0.2, station.settings.settle / 2))
+        line.repeat(self._poll, min(0.2, station.settings.settle / 2), (station.name, "source"))
         line.repeat(self._notice_silence, 5)
 
     def _alarm(self, message: str | None) -> None:

@@ -1,10 +1,9 @@
 """Runs a candidate on a station's recent parts, and lists the verdicts that it would change."""
 
-import json
 import time
 from typing import Any
 
-from fedinspect.client.line.history.pictures import picture_of
+from fedinspect.client.line.history.pictures import input_of
 from fedinspect.client.line.home import LineHome
 from fedinspect.client.line.station import Station, judged
 from fedinspect.shared_models.inspection import Inspector, Verdict
@@ -21,7 +20,7 @@ def try_out(home: LineHome, station: Station, candidate: Inspector) -> dict[str,
     )
     parts, changes = 0, []
     for row in rows:
-        if (content := json.loads(row["parameters"]) if row["parameters"] else picture_of(home, row)) is None:
+        if (content := input_of(home, row)) is None:
             continue
         started = time.monotonic()
         answer = judged(candidate, content, station.settings.threshold)

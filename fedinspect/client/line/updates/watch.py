@@ -20,10 +20,15 @@ _COPYING_SECONDS = 60
 """For so long, a release that cannot be read may just be on its way."""
 
 
+def _summary(key: str, trial: dict[str, Any]) -> str:
+    return f"{name_in(key)} would change {len(trial['changes'])} of {trial['parts']} recent verdicts"
+
+
 class Watch:
     def __init__(self, home: LineHome, shelf: Shelf, plant: PlantHome | None, *, automatic: bool) -> None:
         self._home, self._shelf, self._plant, self._automatic = home, shelf, plant, automatic
         self._unreadable_since: dict[str, float] = {}
+        self._told: dict[str, str] = {}
 
     def _newest(self, station: Station) -> Release | None:
         if folder := station.settings.release:
@@ -75,6 +80,11 @@ class Watch:
         if not row["candidate"]:
             return None
         trial = json.loads(row["trial"]) if row["trial"] else self._trial(station, row["candidate"])
+        if not trial["failure"] and self._told.get(station.name) != row["candidate"]:
+            self._told[station.name] = row["candidate"]
+            waits = not self._automatic or row["held"] or objection(trial)
+            ending = " It waits for 'fedinspect line approve'." * bool(waits)
+            log.info("At %s, %s.%s", station.name, _summary(row["candidate"], trial), ending)
         if self._automatic and not row["held"] and not objection(trial):
             with suppress(UserError), self._home.database.transaction():
                 if not self._home.station(station.name)["held"]:  # nobody rolled back meanwhile
@@ -98,9 +108,7 @@ class Watch:
             "UPDATE stations SET trial = ?, held = coalesce(held, ?) WHERE name = ? AND candidate = ?",
             *(json.dumps(trial), objection(trial), station.name, key),
         )
-        summary = f"{name_in(key)} would change {len(trial['changes'])} of {trial['parts']} recent verdicts"
-        self._home.record(SERVICE, station.name, "tried the release", trial["failure"] or summary)
-        if not trial["failure"]:
-            waits = "" if self._automatic else " It waits for 'fedinspect line approve'."
-            log.info("At %s, %s.%s", station.name, summary, waits)
+        self._home.record(
+            SERVICE, station.name, "tried the release", trial["failure"] or _summary(key, trial)
+        )
         return trial
