@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+ENGINE ?= docker
+IMAGES ?= inspection coordinator plant
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' fedinspect/__init__.py)
+
+.PHONY: demo test lint install images test-containers
 
 demo: install
 	$(BIN)/fedinspect demo
@@ -14,6 +18,17 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# podman keeps a health check only in Docker's image format.
+images:
+	for image in $(IMAGES); do \
+		BUILDAH_FORMAT=docker $(ENGINE) build --file docker/Dockerfile --target $$image \
+			$(if $(BASE),--build-arg BASE=$(BASE)) $(if $(TORCH_INDEX),--build-arg TORCH_INDEX=$(TORCH_INDEX)) \
+			--tag fedinspect-$$image --tag fedinspect-$$image:$(VERSION) . || exit; \
+	done
+
+test-containers: install images
+	$(BIN)/pytest tests/containers/images.py
 
 install: .venv/installed
 

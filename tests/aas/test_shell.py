@@ -14,6 +14,7 @@ from fedinspect import api
 from fedinspect.aas.package import export, read_release
 from fedinspect.aas.shell import Shell, from_xml, to_xml
 from fedinspect.aas.views import value_only
+from fedinspect.datasets.scenes.moulding import FAULTS, FEATURES, moulded_parts, write_parts
 from fedinspect.datasets.scenes.nuts import write_nuts
 from fedinspect.datasets.scenes.seams import write_seams
 from tests.aas.templates import faults, mandatory, meaning, templates
@@ -23,7 +24,7 @@ from tests.rig.releases import light_release, needs_standards
 PLANTS = ("hamburg", "brno")
 
 
-@pytest.fixture(scope="module", params=["detection", "anomaly", "seam"])
+@pytest.fixture(scope="module", params=["detection", "anomaly", "seam", "process"])
 def release(request, tmp_path_factory, cabins, tiny):
     """A real release of each task, barely trained."""
     folder, task = tmp_path_factory.mktemp(request.param), request.param
@@ -39,6 +40,10 @@ def release(request, tmp_path_factory, cabins, tiny):
         elif task == "seam":
             write_seams(plant, style, 12, 6, seed=style)
             usecase |= {"pretrained": False, "height": 32}
+        else:
+            plant.mkdir()
+            write_parts(plant / "parts", moulded_parts(FAULTS, 300, seed=style))
+            usecase |= {"result": "result", "features": FEATURES}
     api.simulate(api.parse_usecase(usecase), plants, out=folder / "run")
     return folder / "run" / "release"
 

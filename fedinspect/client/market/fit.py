@@ -72,11 +72,11 @@ class Fitting:
         usecase = parse_usecase(settings, "Its use case")
         if offer.task == "anomaly" and self._has_boxes():
             return Fit(False, "It learns from good parts, and your images are labelled with boxes.")
-        way = (offer.task, json.dumps([settings.get(key) for key in ("features", "result", "good")]))
+        way = (offer.task, json.dumps([settings.get(key) for key in ("features", "result", "results")]))
         dataset = self._once(way, lambda: read_data(usecase, self._data, self._renames))
         if not dataset.images:
             return Fit(False, "Your data has no parts labelled ok or nok, by folders or in a table.")
-        return Fit(True, f"Your {len(dataset.images)} parts have the form that it takes.")
+        return Fit(True, f"Your {len(dataset.images)} {dataset.noun} have the form that it takes.")
 
     def _has_boxes(self) -> bool:
         """With no folder of good parts, the anomaly task would take every image for good."""

@@ -10,12 +10,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import docker
 import httpx
 from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.models.containers import Container
 from docker.types import Mount
 
+import docker
 from fedinspect.aas.outbound import client, trusting
 from fedinspect.client.market.home import CURRENT, Install, MarketHome, Service
 from fedinspect.errors import UserError
@@ -164,6 +164,8 @@ def await_release(home: MarketHome, usecase: str, release: str) -> dict[str, Any
     """Give a running service time to take a release up, and return its station's last state."""
     deadline = time.monotonic() + _PATIENCE
     while (now := station(home, usecase)) and now["release"] != release and time.monotonic() < deadline:
+        if now["candidate"] == release and now["held"]:
+            break
         time.sleep(0.2)
     return now
 
