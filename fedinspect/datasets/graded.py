@@ -10,24 +10,17 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from fedinspect.datasets.grades import DEFECTIVE, GOOD, GRADES, grade_of
 from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, files_under, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage, unread_pictures
-from fedinspect.datasets.labels.class_names import GOOD_NAMES, IGNORED, stated_renames
+from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
 from fedinspect.datasets.labels.placement import ImageFinder
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 from fedinspect.datasets.votes import TABLE_SUFFIXES, read_votes
 from fedinspect.errors import UserError
 from fedinspect.progress import tracked
 from fedinspect.threads import ahead
-from fedinspect.usecase import name_key
 
-GRADES = ("good", "defective")
-GOOD, DEFECTIVE = 0, 1
-
-_BAD_NAMES = frozenset(
-    """nok not_ok ng bad fail failed defect defects defective faulty reject rejected anomaly
-    nio n.i.o. schlecht""".split()  # noqa: SIM905
-)
 _MASK_FOLDERS = frozenset({"ground_truth", "masks"})
 _CUT_FROM_A_SCAN = re.compile(
     r"(.+?)([ _-](window|win|tile|crop|[hv]{0,2}flip(ped)?|mirror(ed)?)[ _-]?[\dhvxy]*)+", re.IGNORECASE
@@ -69,8 +62,7 @@ class _GradedReader:
         self.renames = stated_renames(self.root, self.renames)
 
     def _grade_of(self, word: str) -> int | None:
-        key = name_key(self.renames.get(name_key(word), word))
-        return GOOD if key in GOOD_NAMES else DEFECTIVE if key in _BAD_NAMES else None if key else IGNORED
+        return grade_of(word, self.renames)
 
     def read(self) -> Dataset:
         files = [

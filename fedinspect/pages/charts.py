@@ -24,9 +24,9 @@ def _ticks(highest: float, *, least_step: float = 0) -> list[float]:
 
 
 def line_chart(
-    series: Mapping[str, Sequence[Sequence[float]]], rounds: int, top: float | None = None
+    series: Mapping[str, Sequence[Sequence[float]]], rounds: float, top: float | None = None
 ) -> Chart:
-    """Lay out series whose points start with the round and end with the value."""
+    """Lay out series whose points start with the round or another count, and end with the value."""
     xs = _ticks(rounds, least_step=1)
     ys = _ticks(top or max((point[-1] for points in series.values() for point in points), default=1))
 

@@ -44,7 +44,8 @@ class Inspection:
     heatmaps: Sequence[NDArray[np.float64]] = ()
     """Where the model sees something wrong, for the tasks that can say."""
     features: NDArray[np.float32] | None = field(default=None, compare=False)
-    """What the part is like, so that sampling can tell new parts and near-duplicates."""
+    """What the part is like, so that sampling can tell new parts and near-duplicates. A step of 1
+    is a clear difference."""
     novel: bool = False
     """The model knows that it was trained on nothing like this."""
 
@@ -129,9 +130,9 @@ class Inspector(ABC):
 
 
 def _glance(pixels: Pixels) -> NDArray[np.float32]:
-    """Return the brightness of 8 x 8 cells and the colour of the four quarters."""
+    """Return the brightness of 8 x 8 cells and the colour of the four quarters, in tens of levels."""
     sparse = cv2.resize(pixels, (64, 64), interpolation=cv2.INTER_NEAREST)
-    cells = cv2.resize(sparse.astype(np.float32), (8, 8), interpolation=cv2.INTER_AREA)
+    cells = cv2.resize(sparse.astype(np.float32) / 10, (8, 8), interpolation=cv2.INTER_AREA)
     quarters = cv2.resize(cells, (2, 2), interpolation=cv2.INTER_AREA)
     return np.concatenate(
         [cv2.cvtColor(cells, cv2.COLOR_RGB2GRAY).ravel(), quarters.ravel()], dtype=np.float32

@@ -14,7 +14,7 @@ _ONE = 10**9
 class Policy(Settings):
     budget: float = Field(0.1, ge=0, le=1)
     """The share of all parts so far that may have gone to the lab."""
-    random_share: float = Field(0.15, ge=0.01, le=1)
+    random_share: float = Field(0.1, ge=0.01, le=1)
     """Of the budget."""
     reserve: int = Field(20, ge=2, le=100_000)
     """How many unused tests are saved for a burst."""
