@@ -19,7 +19,7 @@ from fedinspect.shared_models.hardware import seeded, training_device
 from fedinspect.shared_models.pretrained import timm_weights
 from fedinspect.shared_models.release import GRAPH, WEIGHTS, Origin, Release
 from fedinspect.shared_models.task import Arrays, Export, SharedModel, Sources, Task
-from fedinspect.shared_models.tasks import parse_usecase
+from fedinspect.shared_models.tasks import require_continuable
 
 RANDOM = Origin(weights="random weights", licence="none")
 _CPU = torch.device("cpu")
@@ -81,10 +81,7 @@ class NetworkTask(Task, Generic[Module]):
         return self._continuing(module, release)
 
     def _stored_weights(self, release: Release) -> dict[str, Tensor]:
-        if obstacle := self.usecase.obstacle_to_continuing(
-            parse_usecase(release.manifest.usecase, release.folder)
-        ):
-            raise UserError(f"Training cannot continue from {release.name}: {obstacle}.")
+        require_continuable(self.usecase, release)
         stored: dict[str, Tensor] = safetensors.torch.load(release.part(WEIGHTS))
         return stored
 

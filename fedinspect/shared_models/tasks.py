@@ -12,6 +12,7 @@ from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError, listing
 from fedinspect.files import data_folders
 from fedinspect.progress import log
+from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.task import Task
 from fedinspect.usecase import UseCase, explain, read_yaml
 
@@ -42,6 +43,11 @@ def load_usecase(path: Path) -> UseCase:
     if not path.is_file():
         raise UserError(f"{path} is not a use case file. 'fedinspect init' writes one.")
     return parse_usecase(read_yaml(path), path)
+
+
+def require_continuable(usecase: UseCase, release: Release) -> None:
+    if obstacle := usecase.obstacle_to_continuing(parse_usecase(release.manifest.usecase, release.folder)):
+        raise UserError(f"Training cannot continue from {release.name}: {obstacle}.")
 
 
 def make_task(usecase: UseCase) -> Task:

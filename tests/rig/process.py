@@ -6,7 +6,7 @@ from fedinspect.datasets.scenes.moulding import FAULTS, FEATURES, moulded_parts,
 
 def process_usecase(**settings):
     fields = {"id": "moulding", "task": "process", "result": "result", "features": FEATURES}
-    return api.parse_usecase(fields | {"training": {"rounds": 5, "passes": 40}} | settings)
+    return api.parse_usecase(fields | {"training": {"rounds": 40}} | settings)
 
 
 def process_release(folder, seed=0):

@@ -7,10 +7,15 @@ import polars as pl
 import pytest
 
 from fedinspect import api
+from fedinspect.client.releases import current_release
 from fedinspect.datasets.scenes.moulding import FAULTS, FEATURES, moulded_parts, write_parts
 from fedinspect.datasets.tables import read_table
+from fedinspect.server import usecases
+from fedinspect.shared_models.process.network import Network, loss_and_gradient
 from fedinspect.shared_models.task import Local, Scoring, SharedModel
 from fedinspect.shared_models.tasks import make_task, read_data
+from fedinspect.simulation.benefit import compare
+from tests.rig.federation import until
 from tests.rig.process import BAD_ROW, GOOD_ROW, NEW_ROW, process_release, process_usecase
 
 
@@ -34,8 +39,68 @@ def table_of(stem, **columns):
 
 def test_plants_that_each_know_one_fault_find_all_three_together(tmp_path):
     results = api.demo("process", tmp_path)
-    assert results.federated > max(0.98, results.pooled - 0.015, *results.alone.values())
+    assert results.federated > max(0.99, results.pooled - 0.002, *results.alone.values())
     assert "all rows pooled" in (tmp_path / "report.html").read_text()
+
+
+def test_the_model_is_the_pooled_one_even_if_each_plant_runs_another_range(tmp_path):
+    heat, speed = (
+        np.sort(np.random.default_rng(0).normal(size=900)),
+        np.random.default_rng(1).normal(size=900),
+    )
+    parts = pl.DataFrame(
+        {"heat": heat, "speed": speed, "result": np.where(abs(heat + speed) > 2.5, "nok", "ok")}
+    )
+    tables = [write_parts(tmp_path / f"p{at}", parts[300 * at : 300 * at + 300]) for at in range(3)]
+    api.simulate(numbers_usecase("heat", "speed"), tables, compare=True, out=tmp_path / "run")
+    federated, pooled = (
+        [one.inspection.score for one in api.predict([tmp_path / "run" / name], tables)]
+        for name in ("release", "pooled")
+    )
+    assert federated == pytest.approx(pooled, abs=0.03)
+
+
+@pytest.mark.parametrize("neural", [True, False])
+def test_gradient_is_the_slope_of_the_loss(neural):
+    random, network = np.random.default_rng(0), Network(5, neural=neural)
+    weights, direction = random.normal(0, 0.3, (2, network.size))
+    inputs, defective = random.normal(size=(40, 5)), random.random(40) < 0.3
+
+    def at(vector):
+        return loss_and_gradient(network.named(vector), inputs, defective, shift=-1, prior=0.1)
+
+    slope = (at(weights + 1e-6 * direction)[0] - at(weights - 1e-6 * direction)[0]) / 2e-6
+    assert network.vector(at(weights)[1]) @ direction == pytest.approx(slope, rel=1e-3)
+
+
+def test_a_real_federation_releases_gates_and_lets_a_plant_compare(federation, tmp_path):
+    usecase = process_usecase(training={"rounds": 20})
+    usecases.add(federation.home, usecase)
+    tables = {
+        name: write_parts(tmp_path / "tables" / name, moulded_parts([fault], 900, seed=style), style)
+        for style, (name, fault) in enumerate(zip("abc", FAULTS, strict=True))
+    }
+    for name, table in tables.items():
+        federation.join(name)
+        federation.contribute(name, usecase.id, table, min_plants=3)
+        federation.start_agent(name)
+    federation.await_online(*tables)
+    assert federation.await_end(federation.train(usecase.id))["state"] == "released"
+    received = until(lambda: current_release(federation.plant("a"), usecase.id))
+    simulated = api.simulate(usecase, list(tables.values()), out=tmp_path / "simulated")
+    assert received.part("weights.safetensors") == api.Release.open(simulated.folder).part(
+        "weights.safetensors"
+    )
+
+    benefit = compare(federation.plant("a"), usecase.id)
+    assert "own rows" in benefit.answer
+    assert min(estimate.value for estimate in benefit.scores.values()) > 0.9
+
+    wrong = moulded_parts(FAULTS, 9000, seed=7).with_columns(
+        pl.col("result").replace({"OK": "NOK", "NOK": "OK"})
+    )
+    wrong.write_parquet(tables["c"])
+    assert federation.await_end(federation.train(usecase.id))["state"] == "held"
 
 
 def test_verdict_names_its_cause(inspector):
@@ -167,7 +232,7 @@ def test_summed_scaling_is_the_pooled_one_in_any_unit(tmp_path):
     tables = [
         table_of(tmp_path / f"p{at}", **dict(zip("abc", own.T, strict=True))) for at, own in enumerate(plants)
     ]
-    usecase = numbers_usecase(*"abc", training={"rounds": 1, "passes": 1, "validation_share": 0.01})
+    usecase = numbers_usecase(*"abc", training={"rounds": 1, "validation_share": 0.01})
     api.simulate(usecase, tables, out=tmp_path / "run")
     mean, spread = make_task(usecase).model_of(api.Release.open(tmp_path / "run")).facts["scaling"]
     pooled = np.vstack(plants)
@@ -221,7 +286,7 @@ def test_a_plant_with_only_good_parts_sees_a_shifted_threshold(release, tmp_path
     )
     current, step = task.model_of(api.Release.open(release)), task.plan()[-1]
     shifted = SharedModel(current.weights.copy(), current.facts)
-    shifted.weights[task.network().module.direct.weight.numel()] += 20  # the bias
+    shifted.weights[0] += 20  # the bias
     scorings = (
         Scoring(
             model.facts, task.phases[step.phase].contribute(step, model, Local(good, good, ())).statistics

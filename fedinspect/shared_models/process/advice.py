@@ -69,7 +69,6 @@ def read(
 
 def describe(usecase: ProcessUseCase, dataset: Dataset[Any]) -> list[str]:
     values, defective = stacked(dataset, len(usecase.features))
-    values[np.isinf(values)] = np.nan
     categories = list(usecase.features.values()).count("category")
     lines = [
         f"Parameters: {values.shape[1] - categories} numbers and {categories} categories; "

@@ -17,8 +17,9 @@ from fedinspect.shared_models.grading import graded_figures
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Row, Verdict
 from fedinspect.shared_models.process import novelty
 from fedinspect.shared_models.process.encoding import Encoding, stacked
-from fedinspect.shared_models.process.model import STATISTICS, UNSURE, logits_of, pushes
+from fedinspect.shared_models.process.network import UNSURE, logits_of, pushes, scores_of
 from fedinspect.shared_models.process.settings import ProcessUseCase
+from fedinspect.shared_models.process.task import STATISTICS
 from fedinspect.shared_models.process.values import Values, values_of_row
 from fedinspect.shared_models.release import WEIGHTS, Release
 
@@ -82,7 +83,7 @@ class ProcessInspector(Inspector):
             values = all_values[start : start + _ROWS_AT_ONCE]
             scaled = encoding.scaled(values, facts)
             inputs = encoding.inputs(values, scaled)
-            scores = (1 + np.tanh(logits_of(self._weights, inputs) / 2)) / 2
+            scores = scores_of(logits_of(self._weights, inputs))
             far, offsets = novelty.distances(scaled, facts)
             far /= facts["limits"]
             unheard = encoding.unheard_of(values, facts)

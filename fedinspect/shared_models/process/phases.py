@@ -1,36 +1,42 @@
 """A process model's phases: census, scaling, operating points, their scatter, training and scoring."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
 from fedinspect.shared_models import grading
-from fedinspect.shared_models.flat_network import FlatNetwork
 from fedinspect.shared_models.process import novelty
 from fedinspect.shared_models.process.encoding import Encoding, stacked, without_loners
-from fedinspect.shared_models.process.model import UNSURE
-from fedinspect.shared_models.process.network import ProcessNetwork
+from fedinspect.shared_models.process.network import UNSURE, Inputs, Network, logits_of, loss_and_gradient
 from fedinspect.shared_models.process.settings import ProcessUseCase
 from fedinspect.shared_models.process.values import Values
 from fedinspect.shared_models.release import Metrics
-from fedinspect.shared_models.schedule import SIZE_CENSUS, count_examples, settle_schedule
-from fedinspect.shared_models.task import Arrays, Ask, Contribution, Local, Outcome, Phase, SharedModel, Step
+from fedinspect.shared_models.schedule import Schedule
+from fedinspect.shared_models.task import (
+    WEIGHT,
+    Arrays,
+    Ask,
+    Contribution,
+    Local,
+    Outcome,
+    Phase,
+    Reach,
+    SharedModel,
+    Step,
+)
 from fedinspect.shared_models.tasks import FINE_TUNING
-from fedinspect.shared_models.training import TrainingPhase
 
-BATCH = 256
-PRIOR = 1.0
+ROWS_A_ROUND = 16_384
+"""Of all plants together, unless `passes` is stated."""
+_FEWEST_A_ROUND = 256
+_BETAS = np.array([[0.9], [0.99]])
+PRIOR = 3.0
 """How much the penalty on the weights counts, against the loss of all rows together."""
-
-Network = Callable[[], FlatNetwork[ProcessNetwork]]
 
 
 class Rows:
@@ -47,8 +53,8 @@ class Rows:
             self._kept[id(dataset)] = (dataset, *stacked(dataset, len(self.encoding.names)))
         return self._kept[id(dataset)][1:]
 
-    def inputs(self, values: Values, facts: Arrays) -> Tensor:
-        return torch.from_numpy(self.encoding.inputs(values, self.encoding.scaled(values, facts)))
+    def inputs(self, values: Values, facts: Arrays) -> Inputs:
+        return self.encoding.inputs(values, self.encoding.scaled(values, facts))
 
     def shareable(self, dataset: Dataset[Any], facts: Arrays) -> Values:
         return without_loners(self.encoding.scaled(self.of(dataset)[0], facts))
@@ -58,19 +64,20 @@ class Rows:
 class _Summing(Phase):
     usecase: ProcessUseCase
     rows: Rows
+    network: Network
 
 
 class Census(_Summing):
     def ask(self, step: Step, facts: Arrays) -> Ask:
-        return Ask(SIZE_CENSUS | {"defects": (1,)} | self.rows.encoding.census_shapes())
+        return Ask({"counts": (2,)} | self.rows.encoding.census_shapes())
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
         values, defective = self.rows.of(local.training)
-        counts = count_examples(len(values)) | {"defects": defective.sum(keepdims=True)}
+        counts = {"counts": np.array([len(values), defective.sum()])}
         return Contribution(counts | self.rows.encoding.census(values))
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
-        (rows,), (defects,) = sums["examples"], sums["defects"]
+        rows, defects = sums["counts"]
         if not rows:
             raise UserError("No plant has 10 rows left to train on after some were held out. Add rows.")
         settled = Encoding.settle_census(sums)
@@ -80,12 +87,19 @@ class Census(_Summing):
         odds, size = (
             2 ** (round(2 * math.log2(v)) / 2) for v in ((defects + 1) / (rows - defects + 1), rows)
         )
-        return Outcome(
-            settle_schedule(self.usecase.training, sums, BATCH)
-            | settled
-            | {"odds": np.array([odds]), "size": np.array([size])}
-            | {"centres": np.zeros((1, len(self.rows.encoding.numeric))), "clusterings": np.zeros(1)}
-        )
+        training = self.usecase.training
+        share = min(1, training.passes / training.rounds if training.passes else ROWS_A_ROUND / size)
+        start: Arrays = {
+            "odds": np.array([odds]),
+            "size": np.array([size]),
+            "share": np.array([share]),
+            "schedule": np.array([1, math.ceil(share * size), 1]),
+            "adam": np.zeros((2, self.network.size), np.float32),
+            "adam_steps": np.zeros(1),
+            "centres": np.zeros((1, len(self.rows.encoding.numeric))),
+            "clusterings": np.zeros(1),
+        }
+        return Outcome(settled | start)
 
 
 class Scale(_Summing):
@@ -135,47 +149,69 @@ class Scatter(_Summing):
         return Outcome(novelty.shape_from(sums["scatter"], sums["rows"][0]))
 
 
-class Train(TrainingPhase[ProcessNetwork]):
-    """The plants' odds of a defect are added in the loss alone.
+class Train(_Summing):
+    """Plants sum their gradients, and one Adam steps on the sum. So the model is the pooled one.
 
-    So a score of 0.5 means "as risky as the average part", which is where escapes plus false rejects are
-    fewest, and no threshold has to be fitted to a handful of held-out defects.
+    Several steps at each plant would take fewer rounds, but plants that run different recipes then pull the
+    model apart.
+
+    The plants' odds of a defect are added in the loss alone. So a score of 0.5 means "as risky as the
+    average part", which is where escapes plus false rejects are fewest, and no threshold has to be fitted
+    to a handful of held-out defects.
     """
 
-    def __init__(self, usecase: ProcessUseCase, rows: Rows, network: Network) -> None:
-        super().__init__(usecase.training, network)
-        self._rows = rows
+    def _rate(self, step: Step, facts: Arrays) -> float:
+        return Schedule.of(self.usecase.training, facts).rates(step.round)[0]
 
-    def losses(
-        self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
-    ) -> Iterator[Tensor]:
-        module, (values, defective) = self._network().module, self._rows.of(local.training)
-        shift, prior = math.log(model.facts["odds"][0]), PRIOR / model.facts["size"][0]
-        for batch in batches:
-            logits = module(self._rows.inputs(values[batch], model.facts)) + shift
-            labels = torch.from_numpy(defective[batch].astype(np.float32))
-            yield (
-                torch.nn.functional.binary_cross_entropy_with_logits(logits, labels)
-                + prior * module.penalty()
+    def ask(self, step: Step, facts: Arrays) -> Ask:
+        size = self.network.size
+        sums: dict[str, tuple[int, ...]] = {WEIGHT: (1,), "rows": (1,), "loss": (1,), "gradient": (size,)}
+        return Ask(sums, Reach([size], [self._rate(step, facts)]))
+
+    def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
+        """Take the step that the last sum gave, and return the gradient there."""
+        facts, (values, defective) = model.facts, self.rows.of(local.training)
+        mean, square = facts["adam"] / (1 - _BETAS ** max(1, facts["adam_steps"][0]))
+        delta = (-self._rate(step, facts) * (mean / (np.sqrt(square) + 1e-8)).clip(-1, 1)).astype(np.float32)
+        rows, loss, gradient = len(values), 0.0, np.zeros(self.network.size)
+        if rows:
+            batch = max(_FEWEST_A_ROUND, round(rows * facts["share"][0]))
+            if batch < rows:
+                chosen = np.random.default_rng([*local.seed, step.round]).choice(rows, batch, replace=False)
+                values, defective = values[chosen], defective[chosen]
+            loss, named = loss_and_gradient(
+                self.network.named(model.weights + delta),
+                self.rows.inputs(values, facts),
+                defective,
+                shift=math.log(facts["odds"][0]),
+                prior=PRIOR / float(facts["size"][0]),
             )
+            gradient = self.network.vector(named).astype(float)
+        sums = {WEIGHT: min(1, rows), "rows": rows, "loss": rows * loss}
+        return Contribution(
+            {name: np.array([v]) for name, v in sums.items()} | {"gradient": rows * gradient}, delta
+        )
+
+    def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
+        gradient = sums["gradient"] / max(1, sums["rows"][0])
+        adam = _BETAS * facts["adam"] + (1 - _BETAS) * np.stack([gradient, gradient**2])
+        return Outcome(
+            {"adam": adam.astype(np.float32), "adam_steps": facts["adam_steps"] + 1},
+            loss=float(sums["loss"][0] / max(1, sums["rows"][0])),
+        )
 
 
 def share_below(counts: Values, score: float) -> float:
     return float(counts[math.log(score / (1 - score)) > grading.EDGES].sum() / counts.sum())
 
 
-@dataclass(frozen=True)
 class Score(_Summing):
-    network: Network
-
     def ask(self, step: Step, facts: Arrays) -> Ask:
         return Ask({"good": grading.BINS, "defective": grading.BINS, "distances": (2, *grading.BINS)})
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
         values, defective = self.rows.of(local.validation)
-        self.network().load(model)
-        with torch.no_grad():
-            logits = self.network().module(self.rows.inputs(values, model.facts)).numpy()
+        logits = logits_of(self.network.named(model.weights), self.rows.inputs(values, model.facts))
         far = novelty.distances(self.rows.encoding.scaled(values, model.facts), model.facts)[0]
         scores = {
             "good": grading.histogram(logits[~defective]),

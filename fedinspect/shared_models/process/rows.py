@@ -133,12 +133,13 @@ def read_rows(usecase: ProcessUseCase, source: Path, renames: Mapping[str, str])
                 f"{table.source}: {len(left_out)} rows have no result or no parameters and are left "
                 f"out, such as row {table.lines[left_out[0]]}."
             )
+        usable[list(faults)] = False
         values = values[usable]
         rows += map(
             LabelledRow, values, _fingerprints(values), (_LABELS[grade] for grade in grades[usable].tolist())
         )
-    if not rows:
-        raise UserError(f"{source} has no row with a result in the column '{usecase.result}'.")
+    if not rows and not problems:
+        problems.append(f"{source}: no row has parameters and a result in the column '{usecase.result}'")
     rows.sort(key=lambda row: row.fingerprint)
     formats = sorted({file.suffix.lower().lstrip(".") for file in files})
     return Dataset(source, GRADES, rows, (), formats, problems, notes, noun="rows", fewest=FEWEST_ROWS)

@@ -16,8 +16,9 @@ Heading = Annotated[
 
 
 class ProcessTraining(Training):
-    rounds: int = Field(50, ge=1, le=10_000)
-    learning_rate: float = Field(0.02, gt=0, le=1)
+    rounds: int = Field(100, ge=1, le=10_000)
+    learning_rate: float = Field(0.05, gt=0, le=1)
+    batch_size: None = None
     quantise: bool = False
 
 

@@ -4,51 +4,50 @@ from collections.abc import Sequence
 
 import numpy as np
 import safetensors.numpy
-import torch
 
 from fedinspect.errors import UserError
-from fedinspect.shared_models.flat_network import FlatNetwork
-from fedinspect.shared_models.network_task import RANDOM, NetworkTask
 from fedinspect.shared_models.process import novelty, phases
 from fedinspect.shared_models.process.encoding import CLIPS
-from fedinspect.shared_models.process.model import STATISTICS, STORED_FACTS, logits_of
-from fedinspect.shared_models.process.network import ProcessNetwork
+from fedinspect.shared_models.process.network import Network
 from fedinspect.shared_models.process.settings import ProcessUseCase
 from fedinspect.shared_models.release import WEIGHTS, Origin, Release
 from fedinspect.shared_models.schedule import training_plan
-from fedinspect.shared_models.task import Export, Figure, Scoring, SharedModel, Sources, Step
+from fedinspect.shared_models.task import Export, Figure, Scoring, SharedModel, Sources, Step, Task
+from fedinspect.shared_models.tasks import require_continuable
 
-_CPU = torch.device("cpu")
+STATISTICS = "statistics.safetensors"
+_STORED_FACTS = ("scaling", "gaps", "categories", "centres", "leeway", "whitening", "limits")
 _TOLERANCES = {"good": 0.1, "defective": 0.15}
 
 
-class ProcessTask(NetworkTask[ProcessNetwork]):
+class ProcessTask(Task):
     metric = "AUROC"
     usecase: ProcessUseCase
 
     def __init__(self, usecase: ProcessUseCase) -> None:
         self.usecase, self._rows = usecase, phases.Rows(usecase)
-        self._network = FlatNetwork(self._new(), _CPU)  # too small for a GPU to help
+        self._network = Network(self._rows.encoding.width, neural=usecase.model == "neural")
+        common = (usecase, self._rows, self._network)
         self.phases = {
-            "census": phases.Census(usecase, self._rows),
-            "scale": phases.Scale(usecase, self._rows),
-            "cluster": phases.Cluster(usecase, self._rows),
-            "scatter": phases.Scatter(usecase, self._rows),
-            "train": phases.Train(usecase, self._rows, self.network),
-            "score": phases.Score(usecase, self._rows, self.network),
+            "census": phases.Census(*common),
+            "scale": phases.Scale(*common),
+            "cluster": phases.Cluster(*common),
+            "scatter": phases.Scatter(*common),
+            "train": phases.Train(*common),
+            "score": phases.Score(*common),
         }
 
-    def _build(self) -> ProcessNetwork:
-        return ProcessNetwork(self._rows.encoding.width, neural=self.usecase.model == "neural")
-
-    def _initialise(self, module: ProcessNetwork, sources: Sources) -> Origin:
-        if sources.weights or sources.detector:
+    def start(self, seed: int, sources: Sources | None = None) -> tuple[SharedModel, Origin]:
+        if sources and (sources.weights or sources.detector):
             raise UserError("A process model starts at random; leave out --weights and --detector.")
-        return RANDOM
+        return SharedModel(self._network.at_random(seed), {}), Origin(
+            weights="random weights", licence="none"
+        )
 
-    def _continuing(self, module: ProcessNetwork, release: Release) -> SharedModel:
-        model = FlatNetwork(module, _CPU).snapshot()
-        return SharedModel(model.weights, model.facts | safetensors.numpy.load(release.part(STATISTICS)))
+    def model_of(self, release: Release, seed: int = 0) -> SharedModel:
+        require_continuable(self.usecase, release)
+        weights, facts = (safetensors.numpy.load(release.part(part)) for part in (WEIGHTS, STATISTICS))
+        return SharedModel(self._network.vector(weights), facts)
 
     def plan(self) -> Sequence[Step]:
         census, *training = training_plan(self.usecase.training)
@@ -66,17 +65,11 @@ class ProcessTask(NetworkTask[ProcessNetwork]):
         return figures
 
     def export(self, model: SharedModel) -> Export:
-        module = self._loaded(model)
-        weights = {name: tensor.numpy().copy() for name, tensor in module.state_dict().items()}
-        probes = np.random.default_rng(0).normal(size=(16, self._rows.encoding.width)).astype(np.float32)
-        with torch.no_grad():
-            if not np.allclose(
-                logits_of(weights, probes), module(torch.from_numpy(probes)).numpy(), atol=0.01
-            ):
-                raise UserError("The exported model disagrees with the trained one, so nothing was released.")
-        statistics = {name: np.ascontiguousarray(model.facts[name]) for name in STORED_FACTS}
-        parts = {WEIGHTS: safetensors.numpy.save(weights), STATISTICS: safetensors.numpy.save(statistics)}
-        return Export(parts, {}, parameters=len(model.weights))
+        statistics = {name: np.ascontiguousarray(model.facts[name]) for name in _STORED_FACTS}
+        parts = {WEIGHTS: self._network.named(model.weights), STATISTICS: statistics}
+        return Export(
+            {name: safetensors.numpy.save(arrays) for name, arrays in parts.items()}, {}, len(model.weights)
+        )
 
 
 TASK = ProcessTask
