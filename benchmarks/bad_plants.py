@@ -163,7 +163,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             for result in trials(usecase, dataset, seed, options, Path(folder)):
                 print(json.dumps(result), flush=True)
-                outcome = f"{'worse' if result['worse'] else 'no worse'}, {'held' if result['held'] else 'released'}"
+                outcome = f"{'no ' * (not result['worse'])}worse, {'held' if result['held'] else 'released'}"
                 totals.setdefault(result["kind"], Counter())[outcome] += 1
     report(data=options.data.name, **totals)
 

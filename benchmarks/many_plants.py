@@ -28,10 +28,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", type=int, default=50)
     parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--unmasked", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Federation(folder, patience=30) as federation:
         names = [f"plant-{number}" for number in range(options.plants)]
-        federation.set_up(stand_in(rounds=options.rounds, size=DETECTOR_WEIGHTS), names)
+        federation.set_up(
+            stand_in(rounds=options.rounds, size=DETECTOR_WEIGHTS, masking=not options.unmasked), names
+        )
         # A detector's run that waits for plants makes the coordinator load torch, as any real one does.
         usecases.add(
             federation.home,
@@ -52,6 +55,9 @@ def main() -> None:
             state=ended["state"],
             fewest_plants_in_a_round=min(len(entry["plants"]) for entry in federation.rounds(run)),
             seconds_a_round=round(ended["seconds"] / options.rounds, 1),
+            upload_megabytes_a_plant_a_round=round(
+                ended["upload_bytes"] / options.plants / options.rounds / 1e6, 3
+            ),
             coordinator_and_superlink_peak_megabytes=list(memory.values()),
             superlink_peak_megabytes=superlink,
             disk_megabytes=list(disk.values()),

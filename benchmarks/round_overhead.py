@@ -14,15 +14,19 @@ WARM_UP = 3
 ROUNDS = 20
 
 
-def ours(megabytes: int, folder: Path, *, quantise: bool) -> float:
+def ours(megabytes: int, folder: Path, **settings: bool) -> float:
     with Federation(folder, patience=30) as federation:
-        federation.set_up(stand_in(rounds=WARM_UP + ROUNDS, size=megabytes * 250_000, quantise=quantise))
+        federation.set_up(
+            stand_in(rounds=WARM_UP + ROUNDS, size=megabytes * 250_000, **settings), min_plants=3
+        )
         run = federation.train()
         federation.await_round(run, WARM_UP)
         started = time.perf_counter()
         federation.await_round(run, WARM_UP + ROUNDS, seconds=600)
         seconds = time.perf_counter() - started
         assert all(len(entry["plants"]) == 3 for entry in federation.rounds(run))
+        sent = federation.run(run)["upload_bytes"] / (3 * (WARM_UP + ROUNDS) * megabytes * 1e6)
+        report(megabytes=megabytes, **settings, upload_as_a_share_of_the_fp32_weights=round(sent, 4))
     return seconds / ROUNDS
 
 
@@ -43,9 +47,12 @@ def main() -> None:
     parser.add_argument("--flare-python", type=Path, help="the Python of an environment with nvflare==2.9.0")
     parser.add_argument("--megabytes", type=int, nargs="+", default=[10, 50])
     parser.add_argument("--unquantised", action="store_true", help="also time ours with 32 bits a weight")
+    parser.add_argument("--unmasked", action="store_true", help="also time ours without masking")
     options = parser.parse_args()
     for megabytes in options.megabytes:
-        contenders = {"fedinspect": lambda size, folder: ours(size, folder, quantise=True)}
+        contenders = {"fedinspect": ours}
+        if options.unmasked:
+            contenders["fedinspect_unmasked"] = lambda size, folder: ours(size, folder, masking=False)
         if options.unquantised:
             contenders["fedinspect_unquantised"] = lambda size, folder: ours(size, folder, quantise=False)
         if options.flare_python:

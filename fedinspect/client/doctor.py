@@ -13,6 +13,7 @@ from fedinspect import __version__
 from fedinspect.client.connection import Connection, Route
 from fedinspect.client.home import PlantHome
 from fedinspect.client.membership import check_in
+from fedinspect.client.peers import peers
 from fedinspect.errors import UserError
 from fedinspect.home import LOW_DISK_BYTES
 from fedinspect.shared_models.tasks import read_data
@@ -47,6 +48,9 @@ def examine(home: PlantHome) -> Iterator[Finding]:
             )
         except UserError as error:
             yield Finding("data", False, f"{name}: {error}")
+    for peer in peers(home):
+        if peer.stops_training:
+            yield Finding("peers", False, f"{peer.name}: {peer.state}; see 'client peers'.")
     yield _disk(home)
 
 

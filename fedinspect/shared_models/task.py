@@ -143,6 +143,8 @@ class Export:
 class Task(ABC):
     metric: ClassVar[str]
     """The name of the headline score, from 0 to 1."""
+    tolerance: ClassVar[float] = 0.04
+    """How far a sound candidate's headline score may be below the current release's."""
 
     usecase: UseCase
     phases: Mapping[str, Phase]
@@ -173,7 +175,7 @@ class Task(ABC):
             self.phases[step.phase].absorb(step, one.facts, one.counts) for one in (candidate, current)
         )
         new, old = (outcome.metrics.score if outcome.metrics else None for outcome in outcomes)
-        return [] if new is None or old is None else [Figure(self.metric, new, old, tolerance=0.04)]
+        return [] if new is None or old is None else [Figure(self.metric, new, old, self.tolerance)]
 
     def objection(self, candidate: Metrics, current: Metrics, earlier: UseCase) -> str | None:
         """Return why the candidate may not replace the release of the earlier use case, or None."""

@@ -52,6 +52,9 @@ def simulate(
         datasets = [_without(dataset, unseen) for dataset in datasets]
     held = splits.split(datasets[0], plants, split or "iid", seed) if plants else _named(datasets)
 
+    if usecase.masking and len(held) == 2:
+        log.info("Two plants can work out each other's update. On a network, each must give --min-plants 2.")
+
     sources = Sources(weights, detector)
     experiment = workspace.experiment_id(usecase, held, seed, weights)
     out = out or Path("runs", f"{usecase.id}-{experiment[:8]}")

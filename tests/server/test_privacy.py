@@ -74,6 +74,7 @@ def test_two_plants_train_only_once_each_has_consented_and_approved_the_other(fe
     (peer,) = peers.peers(federation.plant("a"))
     own = json.loads(command("client", "peers", "--json", "--home", tmp_path / "b").stdout)["fingerprint"]
     assert (peer.state, peer.refused) == ("awaits approval", own)
+    assert "b: awaits approval" in command("client", "doctor", "--home", tmp_path / "a", check=False).stdout
     command("client", "trust", "b", own, "--home", tmp_path / "a")
     assert "Released" in command("server", "train", "toy", "--wait", "--home", federation.root).stdout
 

@@ -75,6 +75,7 @@ def test_comparison_is_written_and_users_text_stays_text(tiny, cabins, tmp_path)
         "pooled",
     }
     assert promised <= results.keys()
+    assert results["masked"]
     assert list(results["alone"]) == ["plant-1", "plant-2"]
     report = (tmp_path / "report.html").read_text()
     assert "plant-2 alone" in report
