@@ -72,7 +72,7 @@ def main() -> None:
                         psutil.Process(process.pid).memory_info().rss >> 20
                     )
                     if tenth == 3:
-                        point(folder / "current", next_version(release, folder / "next"))
+                        point(folder / "current", next_version(release, folder / "newer"))
                 if tenth == 6:
                     dropped = len(cut_off)
         for sender in senders:

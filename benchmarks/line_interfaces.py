@@ -176,19 +176,16 @@ class Bench:
 
 @contextmanager
 def training_agent(folder: Path, stations: Path, usecase_file: Path, data: Path) -> Iterator[None]:
-    """The second plant would be elsewhere, so it is frozen once ours is in its first, long round."""
-    usecase = load_usecase(usecase_file).with_training(rounds=10, passes=1000)
+    """A federation of one plant, in its first, long round."""
+    usecase = load_usecase(usecase_file).with_training(rounds=10, passes=1000).model_copy(update={"masking": False})
     with Federation(folder, patience=600) as federation:
         usecases.add(federation.home, usecase)
-        for name in ("ours", "other"):
-            membership.contribute(federation.join(name), usecase.id, data, min_plants=2)
+        membership.contribute(federation.join("ours"), usecase.id, data, unmasked=True)
         federation.start_agent("ours", "--stations", stations)
-        federation.start_agent("other", "--cpus", 1)
-        federation.await_online("ours", "other")
-        federation.train(usecase.id)
-        ours, other = (psutil.Process(federation.processes[name].pid) for name in ("ours", "other"))
-        until(lambda: ours.cpu_times().user > 20, 170)
-        other.suspend()
+        federation.await_online("ours")
+        run, ours = federation.train(usecase.id), psutil.Process(federation.processes["ours"].pid)
+        until(lambda: ours.cpu_times().user > 20 or federation.run(run)["state"] == "failed", 170)
+        assert federation.run(run)["state"] == "running", federation.log("coordinator")
         ours.cpu_percent()
         yield
         report(training_cpu_percent=ours.cpu_percent(), training_cpu_percent_when_idle=ours.cpu_percent(1))

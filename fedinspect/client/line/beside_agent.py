@@ -10,7 +10,8 @@ from fedinspect.errors import UserError
 from fedinspect.progress import log
 
 _RESTART_PAUSE = 2
-_TRAINING_NICENESS = 19
+_TRAINING_NICENESS = 10
+"""Leaves the agent a tenth of a contested core, enough to stay in touch with the coordinator."""
 
 
 class ServiceProcess:
