@@ -177,14 +177,16 @@ class Bench:
 @contextmanager
 def training_agent(folder: Path, stations: Path, usecase_file: Path, data: Path) -> Iterator[None]:
     """A federation of one plant, in its first, long round."""
-    usecase = load_usecase(usecase_file).with_training(rounds=10, passes=1000).model_copy(update={"masking": False})
+    usecase = (
+        load_usecase(usecase_file).with_training(rounds=10, passes=1000).model_copy(update={"masking": False})
+    )
     with Federation(folder, patience=600) as federation:
         usecases.add(federation.home, usecase)
         membership.contribute(federation.join("ours"), usecase.id, data, unmasked=True)
         federation.start_agent("ours", "--stations", stations)
         federation.await_online("ours")
-        run, ours = federation.train(usecase.id), psutil.Process(federation.processes["ours"].pid)
-        until(lambda: ours.cpu_times().user > 20 or federation.run(run)["state"] == "failed", 170)
+        run, ours = federation.train(usecase.id, quorum=1), psutil.Process(federation.processes["ours"].pid)
+        until(lambda: ours.cpu_times().user > 15 or federation.run(run)["state"] == "failed", 170)
         assert federation.run(run)["state"] == "running", federation.log("coordinator")
         ours.cpu_percent()
         yield

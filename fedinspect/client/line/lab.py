@@ -17,7 +17,8 @@ class Lab:
     def __init__(self, home: LineHome, station: str, policy: Policy, inspector: Inspector) -> None:
         self._home, self._station, self._release = home, station, inspector.release.name
         self.sampler = Sampler(policy, proven=inspector.proven)
-        self._inspector, self._heard, self._began_after = inspector, 0, self._newest_label()
+        self._inspector, self._began_after = inspector, self._newest_label()
+        self._recalled = self._heard = 0
 
     def _inspection(self, row: Mapping[str, Any]) -> Inspection:
         if row["release"] != self._release or row["features"] is None:
@@ -27,12 +28,13 @@ class Lab:
         )
 
     def recall(self) -> None:
-        """Call once, while no part is being decided."""
+        """Take in the parts that were decided without this sampler, since the last call."""
         rows = self._home.database.rows(
-            "SELECT release, verdict, score, lab, features FROM verdicts WHERE station = ? "
+            "SELECT id, release, verdict, score, lab, features FROM verdicts WHERE station = ? AND id > ? "
             "ORDER BY id DESC LIMIT ?",
-            *(self._station, Sampler.MEMORY),
+            *(self._station, self._recalled, Sampler.MEMORY),
         )[::-1]
+        self._recalled = rows[-1]["id"] if rows else self._recalled
         self.sampler.recall([(self._inspection(row), row["lab"] and Why(row["lab"])) for row in rows])
 
     def decide(self, inspection: Inspection) -> Choice:

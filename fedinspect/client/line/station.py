@@ -87,6 +87,7 @@ class Station:
     def take_up(self, key: str, inspector: Inspector) -> None:
         """Swap in a loaded release. Parts in hand finish with the one that they began with."""
         lab = Lab(self._home, self.name, Policy(budget=self.settings.lab_budget), inspector)
+        lab.recall()  # the bulk of it, while parts go on being stored
         with self._plumbing.writing:
             lab.recall()
             self.key, self.inspector, self.lab = key, inspector, lab
