@@ -25,6 +25,6 @@ if ! podman image exists "$BASE"; then
         --change ENV=PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin - "$BASE"
 fi
 
-podman --log-level fatal system service --time 0 "$DOCKER_HOST" &
+podman system service --time 0 "$DOCKER_HOST" &
 service=$!
 "$@"

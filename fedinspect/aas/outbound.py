@@ -52,10 +52,9 @@ def reaching(url: str) -> Iterator[None]:
     try:
         yield
     except httpx.HTTPError as error:
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        cause = str(error).rstrip(".") or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
             raise UntrustedError(
-                f"The certificate of {url} does not verify: {error}. Give its CA with --ca."
+                f"The certificate of {url} does not verify: {cause}. Give its CA with --ca."
             ) from error
-        raise UserError(
-            f"{url} cannot be reached: {error or type(error).__name__}. Check the address."
-        ) from error
+        raise UserError(f"{url} cannot be reached: {cause}. Check the address.") from error

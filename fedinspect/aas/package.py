@@ -83,6 +83,8 @@ def export(release: Path, out: Path, *, xml_inside: bool = False) -> None:
 
 def read_release(source: Path, publisher: str | None = None) -> Parcel:
     """Read a release's folder or package, and refuse one that was changed or is not that publisher's."""
+    if not source.exists():
+        raise UserError(f"{source} does not exist.")
     publisher = parse_fingerprint(publisher) if publisher else None
     return _read_package(source, publisher) if source.is_file() else Parcel.of_folder(source, publisher)
 
@@ -101,7 +103,9 @@ def _read_package(file: Path, publisher: str | None) -> Parcel:
                 raise UserError(f"Refused {file}: {name} does not belong to its release.")
         parse = from_xml if document.endswith(".xml") else from_json
         if Shell(parse(package.read(document[1:])), read(PLOT, _LARGEST_DOCUMENT) or b"") != shell:
-            raise UserError(f"Refused {file}: its shell was changed, and no longer describes its release.")
+            raise UserError(
+                f"Refused {file}: its shell was changed, or is in a newer format. Get it again, or upgrade."
+            )
     return parcel
 
 

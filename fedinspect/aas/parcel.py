@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -49,10 +50,9 @@ class Head:
                 f"Refused {source}: the pinned publisher is {publisher}, but it is signed {found}."
             )
         manifest = Manifest.from_bytes(content, f"The manifest of {source}")
-        if parse_usecase(manifest.usecase, f"The use case of {source}").id != manifest.usecase["id"]:
+        parse_usecase(manifest.usecase, f"The use case of {source}")  # its id becomes part of a path
+        if not manifest.parts or MANIFEST in manifest.parts or not _is_moment(manifest.created):
             raise UserError(f"The manifest of {source} is damaged. Copy the release again.")
-        if MANIFEST in manifest.parts or not manifest.parts:
-            raise UserError(f"The manifest of {source} lists no usable parts. Copy the release again.")
         if sum(part.size for part in manifest.parts.values()) > MAX_RELEASE_BYTES:
             raise UserError(f"{source} is larger than the limit of {MAX_RELEASE_BYTES >> 30} GB.")
         return cls(manifest, files)
@@ -88,6 +88,13 @@ class Parcel:
     def of_folder(cls, folder: Path, publisher: str | None = None) -> Self:
         read = folder_reader(Release.open(folder).folder)
         return cls.read(Head.read(read, folder, publisher), read, folder)
+
+
+def _is_moment(text: str) -> bool:
+    try:
+        return datetime.fromisoformat(text).tzinfo is not None
+    except ValueError:
+        return False
 
 
 def folder_reader(folder: Path) -> Read:

@@ -106,7 +106,7 @@ class Catalog:
 
     def _pages(self, query: Mapping[str, str]) -> Iterator[Offer]:
         """Raises ValueError at what is not a page."""
-        paging = {"limit": "1000"}
+        paging = {"limit": "200"}
         for _ in range(_MOST_PAGES):
             content = self._get(f"{self._base}/submodels", _LARGEST_PAGE, {**query, **paging})
             try:

@@ -34,7 +34,7 @@ class Fitting:
         try:
             return self._of_boxes(offer) if offer.task == "detection" else self._of_parts(offer)
         except UserError as error:
-            return Fit(False, " ".join(str(error).split()))
+            return Fit(False, "; ".join(map(str.strip, str(error).splitlines())).replace(":;", ":"))
 
     def _once(self, way: Hashable, read: Callable[[], Dataset]) -> Dataset:
         if way not in self._readings:
@@ -76,7 +76,8 @@ class Fitting:
         dataset = self._once(way, lambda: read_data(usecase, self._data, self._renames))
         if not dataset.images:
             return Fit(False, "Your data has no parts labelled ok or nok, by folders or in a table.")
-        return Fit(True, f"Your {len(dataset.images)} {dataset.noun} have the form that it takes.")
+        reason = f"Your {len(dataset.images)} {dataset.noun} have the form that it takes"
+        return Fit(True, f"{reason}; whether the parts are alike, 'fedinspect evaluate' tells.")
 
     def _has_boxes(self) -> bool:
         """With no folder of good parts, the anomaly task would take every image for good."""

@@ -202,8 +202,8 @@ def _write(models: Path, head: Head, read: Read, source: object) -> tuple[Releas
         return read(name, most_bytes)
 
     parcel = Parcel.read(head, reuse, source)
-    if folder.exists() and fetched:
-        log.warning("%s was damaged, and is written again.", folder)
+    if folder.exists() and any(at_hand[0](name, len(own)) != own for name, own in parcel.files.items()):
+        log.warning("%s differs from what was signed, and is written again.", folder)
         shutil.rmtree(folder)
     if not folder.exists():
         remove_leftovers(models)

@@ -35,7 +35,7 @@ def _engine() -> Iterator[docker.DockerClient]:
     except (DockerException, OSError) as error:
         raise UserError(
             f"The container engine says: {getattr(error, 'explanation', None) or error}. Check that "
-            "Docker runs, or that DOCKER_HOST names podman's socket. With no --image, none is needed."
+            "Docker runs, or that DOCKER_HOST names podman's socket; or leave out --image."
         ) from error
 
 

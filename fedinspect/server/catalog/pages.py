@@ -1,6 +1,5 @@
 """The catalog for people to browse."""
 
-from collections import Counter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -52,7 +51,6 @@ class CatalogPages:
             "index",
             offers={offer: offers[offer] for offer in rest[:_A_PAGE]},
             count=len(found),
-            releases=Counter(offer.usecase for offer in offers),
             tasks=sorted({offer.task for offer in offers}),
             words=words,
             task=task,
