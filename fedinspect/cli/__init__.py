@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fedinspect import __version__
-from fedinspect.cli import client, data, inference, line, market, sampling, server, simulation
+from fedinspect.cli import client, conformity, data, inference, line, market, sampling, server, simulation
 from fedinspect.cli.options import command_group
 from fedinspect.cli.output import printable
 from fedinspect.errors import UserError
@@ -27,7 +27,7 @@ for command in (
     app.command()(command)
 app.add_typer(server.app, name="server")
 app.add_typer(client.app, name="client")
-for module in (line, sampling, market):
+for module in (line, conformity, sampling, market):
     module.add_to(app)
 
 

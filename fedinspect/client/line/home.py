@@ -42,6 +42,21 @@ _FORMAT_1 = (
         station TEXT NOT NULL, name BLOB NOT NULL, stamp TEXT NOT NULL, size INTEGER NOT NULL,
         sha256 TEXT NOT NULL, parts INTEGER NOT NULL, gone_since REAL, PRIMARY KEY (station, name))""",
 )
+_FORMAT_2 = (
+    """CREATE TABLE checks (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, station TEXT NOT NULL, unit TEXT NOT NULL,
+        release TEXT NOT NULL, result TEXT NOT NULL)""",
+    "CREATE INDEX checks_of_unit ON checks (unit)",
+    """CREATE TABLE reports (
+        id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, check_id INTEGER NOT NULL, time REAL NOT NULL,
+        station TEXT NOT NULL, unit TEXT NOT NULL, who TEXT NOT NULL, verdict TEXT NOT NULL,
+        note TEXT NOT NULL, entries TEXT NOT NULL, words TEXT NOT NULL)""",
+    "CREATE INDEX reports_of_check ON reports (check_id)",
+    "CREATE INDEX reports_by_time ON reports (time)",
+    """CREATE TABLE examples (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, check_id INTEGER NOT NULL, station TEXT NOT NULL,
+        part TEXT NOT NULL, variant TEXT NOT NULL, picture BLOB NOT NULL)""",
+)
 
 SERVICE = "fedinspect"
 """Stands for who did it, where nobody did."""
@@ -56,8 +71,8 @@ def local_user() -> str:
 
 class LineHome(Home):
     role = "line"
-    migrations = (_FORMAT_1,)
-    backed_up = ("keys", "releases", "labelled")
+    migrations = (_FORMAT_1, _FORMAT_2)
+    backed_up = ("keys", "releases", "labelled", "reports")
     first_command = "fedinspect serve"
 
     @property

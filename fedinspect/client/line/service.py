@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 
+from fastapi import FastAPI
+
 from fedinspect.client.line.accounts import add_account, line_logins, token_hashes
 from fedinspect.client.line.history.retention import PUBLISHED
 from fedinspect.client.line.home import LineHome, local_user
@@ -59,7 +61,9 @@ class Service:
             self._open_for_machines(opened, cameras, tls, logins)
 
             app = rest_app(line)
-            StationPages(line, logins).add_to(app)
+            pages = StationPages(line, logins)
+            pages.add_to(app)
+            self._open_for_inspectors(app, pages)
             web = WebService(Door(app, logins), listener, tls.context if tls else None)
             self.addresses = {
                 "REST": url_of("https" if tls else "http", self._name, listener)
@@ -95,6 +99,15 @@ class Service:
             elif station.settings.source:
                 HotFolder(self.line, station)
         return cameras
+
+    def _open_for_inspectors(self, app: FastAPI, pages: StationPages) -> None:
+        if any(station.conformity for station in self._settings.stations.values()):
+            from fedinspect.client.line.conformity.desk import Desk
+            from fedinspect.client.line.conformity.routes import add_conformity
+
+            desk = Desk(self.line)
+            add_conformity(app, self._home, desk, pages)
+            desk.start()
 
     def _open_for_machines(
         self, opened: ExitStack, cameras: dict[str, Camera], tls: ServerTls | None, logins: Logins | None

@@ -10,8 +10,10 @@ from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, fie
 from fedinspect.errors import UserError
 from fedinspect.hosts import is_loopback
 from fedinspect.shared_models.release import Release
-from fedinspect.usecase import Name, Settings, as_name, explain, read_yaml
+from fedinspect.usecase import ClassName, Name, Settings, as_name, explain, read_yaml
 
+MAX_VIEWS = 64
+_ENDPOINT = re.compile(r"https?://", re.IGNORECASE)
 _CAMERA = re.compile(r"(rtsps?|https?)://.+|\d{1,2}|/dev/(video|v4l/).+", re.IGNORECASE)
 
 
@@ -22,6 +24,43 @@ def _from_the_file(path: Path, info: ValidationInfo) -> Path:
 
 Place = Annotated[Path, AfterValidator(_from_the_file)]
 Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class Conformity(Settings):
+    parts: str = Field(min_length=1)
+    """A table of parts lists, or a URL with `{unit}` in it."""
+    gallery: Place | None = None
+    views: dict[ClassName, Annotated[list[ClassName], Field(min_length=1)]] = Field(
+        default_factory=dict, max_length=MAX_VIEWS
+    )
+    """The classes that each fixed camera shows."""
+    token_file: Place | None = None
+    ca: Place | None = None
+
+    @field_validator("parts")
+    @classmethod
+    def _table_or_url(cls, parts: str, info: ValidationInfo) -> str:
+        if "://" not in parts:
+            return str(_from_the_file(Path(parts), info))
+        url = urlsplit(parts)
+        if not (
+            _ENDPOINT.match(parts) and url.hostname and url.port != 0 and "{unit}" in url.path + url.query
+        ):
+            raise ValueError("a URL is like https://mes.example.com/units/{unit}")
+        if "{" in url.netloc or "@" in url.netloc:
+            raise ValueError("'{unit}' may not be in the host's name, and a secret goes into 'token_file'")
+        return parts
+
+    @model_validator(mode="after")
+    def _token_stays_secret(self) -> Self:
+        url = urlsplit(self.parts)
+        if self.token_file and url.scheme != "https" and not is_loopback(url.hostname or ""):
+            raise ValueError("'token_file' needs an https:// URL as 'parts'")
+        return self
+
+    @property
+    def has_endpoint(self) -> bool:
+        return bool(_ENDPOINT.match(self.parts))
 
 
 class StationSettings(Settings):
@@ -39,6 +78,7 @@ class StationSettings(Settings):
     trigger: Literal["timer", "plc"] = "timer"
     settle: float = Field(0.5, ge=0.01, le=600)
     """Seconds for which a file in the folder must not have changed."""
+    conformity: Conformity | None = None
 
     @field_validator("source")
     @classmethod
@@ -55,6 +95,10 @@ class StationSettings(Settings):
             raise ValueError("give either 'release', a folder, or 'usecase', an id in your federation")
         if self.trigger == "plc" and not self.has_camera:
             raise ValueError("'trigger: plc' needs a camera as the source")
+        if self.conformity and (self.source or self.threshold is not None):
+            raise ValueError(
+                "a station with 'conformity' takes no 'source' or 'threshold'; send it a unit's views"
+            )
         return self
 
     @property
@@ -64,7 +108,10 @@ class StationSettings(Settings):
     def public(self) -> dict[str, Any]:
         """Return the settings without the password that a camera's URL may hold, before or after its host."""
         source = re.sub(r"(?<=://).*@|\?.*", "", self.source or "") if self.has_camera else self.source
-        return self.model_dump(mode="json") | {"source": source}
+        stated: dict[str, Any] = self.model_dump(mode="json") | {"source": source}
+        if self.conformity and self.conformity.has_endpoint:
+            stated["conformity"]["parts"] = self.conformity.parts.partition("?")[0]
+        return stated
 
 
 class Keeping(Settings):

@@ -107,7 +107,7 @@ class Station:
             )
 
     @contextmanager
-    def _admitted(self) -> Iterator[None]:
+    def admitted(self) -> Iterator[None]:
         with self._admitting:
             self.require_room()
             self._in_hand, self._last_arrival = self._in_hand + 1, time.monotonic()
@@ -121,7 +121,11 @@ class Station:
         """Return the stored verdict. What `along` writes is stored with it, or not at all."""
         if len(part.id) > MAX_PART_ID or not part.id.isprintable():
             raise UserError(f"A part id is up to {MAX_PART_ID} printable characters.")
-        with self._admitted():
+        if self.settings.conformity:
+            part = replace(
+                part, fault="this station checks whole units; send their views to /v1/units/inspect"
+            )
+        with self.admitted():
             inspector, work = self.inspector, None
             if inspector and not part.fault:
                 work = self._models.submit(self._judge, inspector, part.content)

@@ -4,7 +4,7 @@ import csv
 import heapq
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -64,16 +64,18 @@ def _cell(value: object) -> object:
     )
 
 
-def exported(entries: Iterator[dict[str, Any]], form: Format) -> Iterator[bytes]:
+def exported(
+    entries: Iterator[dict[str, Any]], form: Format, columns: Sequence[str] = COLUMNS
+) -> Iterator[bytes]:
     """Yield a file in pieces. Only JSON lines hold the findings."""
     text = io.StringIO()
     table = csv.writer(text)
     if form == "csv":
         text.write("\ufeff")  # else Excel takes it for a local code page
-        table.writerow(COLUMNS)
+        table.writerow(columns)
     for count, entry in enumerate(entries, start=1):
         if form == "csv":
-            table.writerow([_cell(entry.get(name)) for name in COLUMNS])
+            table.writerow([_cell(entry.get(name)) for name in columns])
         else:
             text.write(json.dumps(entry) + "\n")
         if count % _AT_ONCE == 0:
@@ -86,9 +88,11 @@ def exported(entries: Iterator[dict[str, Any]], form: Format) -> Iterator[bytes]
 def export_history(
     home: LineHome, file: Path, since: datetime | None = None, until: datetime | None = None
 ) -> None:
+    write_export(file, history(home, since, until), COLUMNS)
+
+
+def write_export(file: Path, entries: Iterator[dict[str, Any]], columns: Sequence[str]) -> None:
     if file.suffix.lower() not in (".csv", ".jsonl") or file.exists():
         raise UserError(f"Name a new file that ends in .csv or .jsonl, not {file}.")
     with replacing(file) as scratch, scratch.open("wb") as out:
-        out.writelines(
-            exported(history(home, since, until), "csv" if file.suffix.lower() == ".csv" else "jsonl")
-        )
+        out.writelines(exported(entries, "csv" if file.suffix.lower() == ".csv" else "jsonl", columns))

@@ -92,7 +92,8 @@ def _coco_file(file: Path, parts: dict[str, dict[str, Any]], roles: dict[str, st
     images, annotations = [], []
     for name, row in parts.items():
         boxes = json.loads(row["boxes"] or "[]")
-        shows_why = any(roles.get(box["class"]) == "defect" for box in boxes) or "required" in roles.values()
+        has_defect = any(roles.get(box["class"]) == "defect" for box in boxes)
+        shows_why = has_defect or "required" in roles.values() or "defect" not in roles.values()
         complete = only_defects if row["boxes"] is None else True
         if not complete or (row["label"] == "nok" and not shows_why):
             continue

@@ -41,35 +41,36 @@ class StationPages:
             routes.add_api_route("/logout", self._logins.end, methods=["POST"])
         app.include_router(routes)
 
-    def _render(self, request: Request, page: str, code: int = 200, **content: Any) -> Response:
+    def render(self, request: Request, page: str, code: int = 200, **content: Any) -> Response:
         shared = {
             "page": page,
             "account": request.scope["account"],
             "alarms": self._line.alarms.standing(),
             "names": list(self._line.stations),
+            "checks_units": any(station.settings.conformity for station in self._line.stations.values()),
         }
         return page_response(self._templates.get_template(f"{page}.html"), code, **shared, **content)
 
     async def _login(self, request: Request) -> Response:
         assert self._logins
         if request.method != "POST":
-            return self._render(request, "login", wrong=False)
+            return self.render(request, "login", wrong=False)
         name = self._logins.owner((await read_form(request)).get("token", ""), address_of(request))
-        return self._logins.begin(name) if name else self._render(request, "login", 401, wrong=True)
+        return self._logins.begin(name) if name else self.render(request, "login", 401, wrong=True)
 
     def _recent(
         self, request: Request, station: str = "", verdict: str = "", part_id: str = "", before: Id = 0
     ) -> Response:
         asked = {"station": station, "verdict": verdict, "part_id": part_id.strip()}
         rows = verdicts.search(self._home, **asked, before=before, limit=_ON_A_PAGE)
-        return self._render(request, "verdicts", rows=rows, asked=asked, more=len(rows) == _ON_A_PAGE)
+        return self.render(request, "verdicts", rows=rows, asked=asked, more=len(rows) == _ON_A_PAGE)
 
     def _lab(self, request: Request, station: str = "", after: Id = 0) -> Response:
         rows = verdicts.lab_queue(self._home, station=station, after=after, limit=_ON_A_PAGE)
         waiting = sum(
             one["lab_queue"] for one in self._line.status()["stations"] if station in ("", one["name"])
         )
-        return self._render(
+        return self.render(
             request, "lab", rows=rows, station=station, waiting=waiting, more=len(rows) == _ON_A_PAGE
         )
 
@@ -77,13 +78,13 @@ class StationPages:
         periodic = [
             name for name, one in self._line.stations.items() if one.lab and not one.lab.sampler.skilled
         ]
-        return self._render(request, "stations", stations=self._line.status()["stations"], periodic=periodic)
+        return self.render(request, "stations", stations=self._line.status()["stations"], periodic=periodic)
 
     def _part(self, request: Request, number: int) -> Response:
         try:
             row = verdicts.stored(self._home, number)
         except NotFoundError as error:
-            return self._render(request, "missing", 404, message=str(error))
+            return self.render(request, "missing", 404, message=str(error))
         station = self._line.stations.get(row["station"])
         inspector = station.inspector if station else None
         roles = inspector.usecase.document().get("classes") if inspector else None
@@ -91,7 +92,7 @@ class StationPages:
         boxes = json.loads(row["boxes"]) if row["boxes"] else found
         if row["label"] == "ok" and roles:
             boxes = [box for box in boxes if roles.get(box["class"]) != "defect"]
-        return self._render(
+        return self.render(
             request,
             "part",
             row=row,

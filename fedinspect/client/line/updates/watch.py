@@ -101,7 +101,12 @@ class Watch:
 
     def _trial(self, station: Station, key: str) -> dict[str, Any]:
         try:
-            trial = try_out(self._home, station, self._shelf.inspector(key))
+            trying = try_out
+            if station.settings.conformity:
+                from fedinspect.client.line.conformity.trial import try_on_units
+
+                trying = try_on_units
+            trial = trying(self._home, station, self._shelf.inspector(key))
         except Exception as error:  # whatever a release does, the one in charge goes on
             trial = {"parts": 0, "changes": [], "failure": str(error) or repr(error)}
         self._home.database.run(

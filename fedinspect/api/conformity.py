@@ -1,0 +1,31 @@
+"""The conformity commands. A `Home` is the line's."""
+
+from fedinspect.client.line.conformity.checker import Check, Checker
+from fedinspect.client.line.conformity.checks import recent_checks
+from fedinspect.client.line.conformity.offline import open_checker, read_views
+from fedinspect.client.line.conformity.reports import (
+    Decision,
+    Report,
+    export_reports,
+    frequent_faults,
+    search_reports,
+    submit_report,
+)
+from fedinspect.client.line.home import LineHome as Home
+from fedinspect.client.line.settings import Conformity
+
+__all__ = [
+    "Check",
+    "Checker",
+    "Conformity",
+    "Decision",
+    "Home",
+    "Report",
+    "export_reports",
+    "frequent_faults",
+    "open_checker",
+    "read_views",
+    "recent_checks",
+    "search_reports",
+    "submit_report",
+]

@@ -1,0 +1,1 @@
+"""Checks a unit against its parts list, and keeps what the inspector says of it."""
