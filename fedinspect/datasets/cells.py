@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import fastexcel
@@ -60,10 +62,27 @@ def _parquet(content: bytes) -> pl.DataFrame:
 
 def _workbook(content: bytes) -> list[pl.DataFrame]:
     book = fastexcel.read_excel(content)
-    sheets = (
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
-    )
-    return [sheet.to_polars() for sheet in sheets if sheet.visible == "visible"]
+    return [_sheet(partial(book.load_sheet, name, header_row=None, skip_rows=0)) for name in book.sheet_names]
+
+
+def _sheet(load: Callable[..., fastexcel.ExcelSheet]) -> pl.DataFrame:
+    """The library's text of a number ends after nine decimals, so the numbers are loaded too."""
+    as_text = load(dtypes="string")
+    if as_text.visible != "visible" or not as_text.width:
+        return pl.DataFrame()
+    exact = [
+        number.cast(pl.String).zip_with(
+            (text.cast(pl.Float64, strict=False) != number).fill_null(False), text
+        )
+        for text, number in zip(as_text.to_polars(), load(dtypes="float").to_polars(), strict=True)
+    ]
+    if any(column.str.contains(r"^\D?[\d. ]+,\d+\s*$").any() for column in exact):
+        # Beside text such as 2,5 the number 1.234 would pass for 1234. Only true numbers load as booleans.
+        exact = [
+            column.str.replace(r"^(-?\d+\.\d{3})$", "${1}0").zip_with(flags.is_not_null(), column)
+            for column, flags in zip(exact, load(dtypes="boolean").to_polars(), strict=True)
+        ]
+    return pl.DataFrame(exact)
 
 
 def _separated(source: Path, content: bytes) -> pl.DataFrame:

@@ -41,6 +41,10 @@ def parse_numbers(cells: pl.Series, usual: Callable[[], Mark | None] = lambda: N
     values = cells.cast(pl.Float64, strict=False)
     if cells.dtype != pl.String or (values.null_count() == cells.null_count() and usual() != ","):
         return values.to_numpy()
+    if usual() == "," and not cells.str.contains(".", literal=True).any():
+        values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        if values.null_count() == cells.null_count():
+            return values.to_numpy()
     cells = _plain(cells)
     marks = marks_in(cells)
     mark = next(iter(marks)) if len(marks) == 1 else None if marks else usual()

@@ -39,7 +39,8 @@ def init(
         body += f"detector: {pin_of(detector_parts(detector))}\n"
     first, *others = [folder.resolve() for folder in data_folders(data)] or [Path(out.stem)]
     shared = (folder for folder in (first, *first.parents) if all(o.is_relative_to(folder) for o in others))
-    name = as_name(next(shared, Path()).name or out.stem)
+    one_table = len(data) == 1 and not guarded(task, data)
+    name = as_name(data[0].stem if one_table else next(shared, Path()).name or out.stem)
     with replacing(out) as scratch:
         scratch.write_text(f"format: 1\nid: {name}\ntask: {task}\n{body}", encoding="utf-8")
         parse_usecase(read_yaml(scratch))

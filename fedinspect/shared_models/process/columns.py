@@ -30,6 +30,7 @@ _ONE_OFF = re.compile(
     r"^(part|serial|lot|batch|charge|order|shot|row|sample|teil|auftrag)($|_?(id|n[or]|num|code))"
 )
 """Such ids never come back, however few a table has."""
+_REMARK = re.compile(r"(^|_)(remarks?|comments?|notes?|bemerkung(en)?|kommentar)$")
 _CLOCK = re.compile(r"(^|_)(time_?stamp|date|datetime|datum|zeitstempel|uhrzeit)($|_)")
 _MOMENT = r"^(\d{1,4}[-./]\d{1,2}[-./]\d{1,4}\b|\d{1,2}:\d\d\b|\d{1,2}[ -]\p{L}{3,9}\.?[ -]\d{2,4}\b)"
 
@@ -148,6 +149,8 @@ def _nature(name: str, places: Sequence[tuple[Table, str]]) -> tuple[Kind | None
             return "number", "", np.where(np.isinf(numbers), np.nan, numbers)
     elif _holds_times(*places[0]):
         return None, "a time", numbers
+    elif _REMARK.search(key):
+        return None, "free text", numbers
     codes = np.concatenate([coded(table, heading) for table, heading in places])
     different = len(np.unique(codes[~np.isnan(codes)]))
     if different > min(MOST_CATEGORIES, max(2, len(codes) // 2)) or _ONE_OFF.search(key):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedinspect.datasets.gaps import is_gap
 from fedinspect.datasets.grades import GRADES, grade_of
-from fedinspect.datasets.images import files_under
+from fedinspect.datasets.images import IMAGE_SUFFIXES, files_under
 from fedinspect.datasets.labelled import Dataset, LabelledRow
 from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
 from fedinspect.datasets.numbers import not_a_number
@@ -29,6 +29,8 @@ _LABELS = (np.array([0]), np.array([1]))
 def table_files(source: Path) -> list[Path]:
     if not source.exists():
         raise UserError(f"{source} does not exist.")
+    if source.suffix.lower() in IMAGE_SUFFIXES:
+        raise UserError(f"{source} is a picture, but the process task takes tables of parameters.")
     if not source.is_dir():
         return [source]
     files = [
@@ -88,7 +90,7 @@ def grades_in(table: Table, column: str, meanings: Iterable[Mapping[str, str]]) 
         word = cell
         for meaning in maps:
             word = meaning.get(value_key(word), word)
-        if (grade := IGNORED if is_gap(word) else grade_of(word)) is None:
+        if (grade := IGNORED if is_gap(word) else grade_of(value_key(word))) is None:
             raise UserError(
                 f"{table.source}, row {table.lines[cells.index(cell)]}: the result '{cell[:40]}' is "
                 f"neither ok nor nok. Map it with --map '{cell[:40]}=nok' or =ok, or leave such rows out "
@@ -118,10 +120,9 @@ def read_rows(usecase: ProcessUseCase, source: Path, renames: Mapping[str, str])
     problems, notes, files = [], [], table_files(source)
     renames = renames_for(source, renames)
     for table in map(read_table, files):
+        result = find_columns(table, [*usecase.features, usecase.result], renames)[-1]
         values, faults = values_in(table, usecase.features, renames)
-        grades = grades_in(
-            table, find_columns(table, [usecase.result], renames)[0], (renames, usecase.results)
-        )
+        grades = grades_in(table, result, (renames, usecase.results))
         problems += [
             f"{table.source}, row {table.lines[row]}, {fault}"
             for row, fault in sorted(faults.items())

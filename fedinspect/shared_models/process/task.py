@@ -17,11 +17,12 @@ from fedinspect.shared_models.tasks import require_continuable
 
 STATISTICS = "statistics.safetensors"
 _STORED_FACTS = ("scaling", "gaps", "categories", "centres", "leeway", "whitening", "limits")
-_TOLERANCES = {"good": 0.1, "defective": 0.15}
+_TOLERANCES = {"good": 0.05, "defective": 0.05}
 
 
 class ProcessTask(Task):
     metric = "AUROC"
+    tolerance = 0.02
     usecase: ProcessUseCase
 
     def __init__(self, usecase: ProcessUseCase) -> None:
