@@ -23,18 +23,17 @@ from fedinspect.datasets.labelled import Dataset
 from fedinspect.datasets.tables import read_table
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.server.gate import objection
-from fedinspect.shared_models import training
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.release import Release
-from fedinspect.shared_models.task import Local, Scoring, SharedModel
+from fedinspect.shared_models.task import Contribution, Local, Scoring, SharedModel, Step
 from fedinspect.shared_models.tasks import make_task, parse_usecase, read_sound_data
 from fedinspect.simulation.splits import split
 from tests.rig.roundtable import Roundtable
 
 BAD = "e"
-KINDS = ("clean", "shuffled labels", "another product", "unstable", "diverged")
-RATES = {"unstable": 5, "diverged": 1000}
-"""Times the agreed learning rate. The first stays within what a plant's own check allows."""
+KINDS = ("clean", "shuffled labels", "another product", "diverged", "diverged unseen")
+"""A diverged plant's weights are far off. If unseen, it sends only what it learns from there, which
+passes its own check."""
 
 
 class Trial(Roundtable):
@@ -77,17 +76,24 @@ def another_product(dataset: Dataset[Any], other: Path | None) -> Dataset[Any]:
 
 
 def train(
-    task: Any, plants: dict[str, Dataset[Any]], start: Checkpoint, folder: Path, rate: float = 1
+    task: Any, plants: dict[str, Dataset[Any]], start: Checkpoint, folder: Path, kind: str = ""
 ) -> Trial:
-    table, step = Trial(folder, task, plants, quorum=3), training._Optimiser.step
+    table, phase, random = (
+        Trial(folder, task, plants, quorum=3),
+        task.phases["train"],
+        np.random.default_rng(0),
+    )
+    sound = phase.contribute
 
-    def wire(plant: str, parcel: Any, answer: Any) -> Any:
-        factor = rate if plant == BAD else 1
-        with mock.patch.object(training._Optimiser, "step", lambda self, agreed: step(self, agreed * factor)):
-            return answer(parcel)
+    def diverged(step: Step, model: SharedModel, local: Local) -> Contribution:
+        if not kind.startswith("diverged") or local.training is not table.participants[BAD].training:
+            return sound(step, model, local)
+        astray = (3 * model.weights * random.normal(size=len(model.weights))).astype(np.float32)
+        own = sound(step, replace(model, weights=model.weights + astray), local)
+        return own if kind == "diverged unseen" else replace(own, delta=own.delta + astray[: len(own.delta)])
 
-    table.wire = wire
-    table.run(start)
+    with mock.patch.object(phase, "contribute", diverged):
+        table.run(start)
     return table
 
 
@@ -120,7 +126,7 @@ def trials(usecase: Any, dataset: Dataset[Any], seed: int, options: argparse.Nam
 
     def candidate(kind: str, datasets: dict[str, Dataset[Any]]) -> dict[str, Any]:
         start = Checkpoint.at_start(seed + 1, current, release.manifest.origin)
-        table = train(task, datasets, start, folder / kind, RATES.get(kind, 1))
+        table = train(task, datasets, start, folder / kind, kind)
         votes = table.votes(current, release.manifest.metrics.score)
         figures = task.compare(tested(table.loop().state.model), tested(current))
         return {
