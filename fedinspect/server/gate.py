@@ -45,7 +45,9 @@ def objection(votes: Mapping[str, Vote]) -> str | None:
     voters = {kind: [plant for plant, vote in votes.items() if vote == kind] for kind in Vote}
     if len(voters[Vote.ABSTAIN]) == len(votes):
         return "no plant holds out data on which it can be compared with the current release"
-    if not voters[Vote.AGAINST] and len(voters[Vote.DOUBT]) <= len(voters[Vote.FOR]):
+    # One doubt is often chance. A misfit alone may be a newcomer, but it makes a doubt more likely real.
+    warnings = len(voters[Vote.DOUBT]) + len(voters[Vote.MISFIT]) if voters[Vote.DOUBT] else 0
+    if not voters[Vote.AGAINST] and len(voters[Vote.FOR]) >= (2 * warnings if warnings > 1 else warnings):
         return None
     return "; ".join(
         meaning.format(", ".join(voters[kind])) for kind, meaning in _MEANINGS.items() if voters[kind]

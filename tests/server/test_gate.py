@@ -43,12 +43,17 @@ def test_plant_votes_against_a_loss_that_chance_cannot_explain(candidate, curren
         ("for for doubt", None),
         ("for doubt abstain", None),
         ("misfit misfit misfit", None),
+        ("for for for for misfit", None),
+        ("for for for for doubt doubt", None),
+        ("doubt abstain abstain", "seems worse"),
+        ("for for for doubt doubt", "seems worse"),
+        ("for for for doubt misfit", "seems worse"),
         ("for for for for against", "clearly worse than the current release at e"),
         ("for doubt doubt misfit", "seems worse than the current release at b, c; .* not fit the data of d"),
         ("abstain abstain abstain", "no plant holds out"),
     ],
 )
-def test_one_clear_loss_or_more_doubts_than_votes_for_hold_a_candidate(votes, reason):
+def test_one_clear_loss_or_doubts_at_over_a_third_of_the_plants_hold_a_candidate(votes, reason):
     found = objection(dict(zip("abcde", map(Vote, votes.split()), strict=False)))
     assert re.search(reason, found) if reason else found is None
 
