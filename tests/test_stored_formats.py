@@ -13,6 +13,7 @@ from fedinspect.api.client import Home as PlantHome
 from fedinspect.api.client import peers
 from fedinspect.api.server import Home as CoordinatorHome
 from fedinspect.api.server import releases, status
+from fedinspect.client.records import DeclinedError, StoredRecords
 from fedinspect.federation.documents import Pointer
 from fedinspect.server import registry
 from fedinspect.shared_models.release import Manifest
@@ -21,10 +22,10 @@ from fedinspect.shared_models.tasks import make_task
 STORED = Path(__file__).with_name("stored")
 
 
-def restored(kind, root):
+def restored(kind, root, version=1):
     (root / kind.role).mkdir()
     with closing(sqlite3.connect(root / kind.role / "state.sqlite")) as database:
-        database.executescript((STORED / f"{kind.role}-1.sql").read_text())
+        database.executescript((STORED / f"{kind.role}-{version}.sql").read_text())
     return kind.open(root)
 
 
@@ -62,3 +63,12 @@ def test_plant_state_opens(tmp_path):
     assert agreement.signed.verified(home.database.setting("signer"), "usecase")
     assert (home.name, agreement.usecase.network, len(home.sent(3))) == ("blue-plant", "yolov8n", 3)
     assert (agreement.usecase.masking, agreement.min_plants, peers(home)) == (True, 3, [])
+
+
+def test_votes_peers_and_unmasked_rounds_of_format_2_open(tmp_path):
+    without, held, _ = status(restored(CoordinatorHome, tmp_path, 2))["runs"]
+    assert (without["excluded"], held["votes"]["d"]) == (["d"], "misfit")
+    plant = restored(PlantHome, tmp_path, 2)
+    assert [peer.name for peer in peers(plant)] == ["b", "c", "d"]
+    with pytest.raises(DeclinedError, match="for a, b, c, d"):
+        StoredRecords(plant, "toy").require_unsummed(["seed 0, round 0"], ["a", "b", "c"])
