@@ -4,11 +4,12 @@ import hashlib
 import shutil
 from collections.abc import Callable
 
+from fedinspect.aas.parcel import Head, Parcel
 from fedinspect.client.home import PlantHome
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import MAX_DOCUMENT_BYTES, Pointer, Signed
 from fedinspect.files import remove_leftovers
-from fedinspect.shared_models.release import MANIFEST, SIGNATURE, Manifest, Part, Release
+from fedinspect.shared_models.release import MANIFEST, SIGNATURE, SIGNING_KEY, Manifest, Release
 
 Download = Callable[[str, int], bytes]
 """From a path at the coordinator and a limit in bytes to the content."""
@@ -47,12 +48,10 @@ def follow(home: PlantHome, usecase: str, signed: Signed, download: Download) ->
 
     folder = home.release_folder(usecase, manifest.name)
     if not folder.exists():
-        files = {
-            name: _checked_part(name, part, download(f"{place}/{name}", part.size))
-            for name, part in manifest.parts.items()
-        }
+        head = Head(manifest, {MANIFEST: content, SIGNATURE: signature, SIGNING_KEY: signer.encode()})
+        parcel = Parcel.read(head, lambda name, size: download(f"{place}/{name}", size), manifest.name)
         remove_leftovers(folder.parent)
-        Release.write(folder, manifest, files | {MANIFEST: content, SIGNATURE: signature})
+        Release.write(folder, manifest, parcel.files)
     previous = kept and kept["previous" if kept["current"] == manifest.name else "current"]
     home.database.run(
         "INSERT OR REPLACE INTO releases VALUES (?, ?, ?, ?)",
@@ -65,13 +64,3 @@ def follow(home: PlantHome, usecase: str, signed: Signed, download: Download) ->
         if older.name not in (manifest.name, previous):
             shutil.rmtree(older, ignore_errors=True)
     return Release(folder, manifest)
-
-
-def _checked_part(name: str, part: Part, content: bytes) -> bytes:
-    if Part.of(content) != part:
-        raise UserError(f"Refused a release whose {name} was changed on the way.")
-    if name.endswith(".onnx"):
-        from fedinspect.shared_models.runtime import vet_graph
-
-        vet_graph(content)
-    return content

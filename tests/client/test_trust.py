@@ -52,6 +52,14 @@ def test_tampered_release_is_refused_and_the_last_one_stays(idle, plant, file):
     assert list(good.folder.parent.iterdir()) == [good.folder]
 
 
+def test_fetched_release_is_the_coordinators_with_its_signature_and_key(idle, plant):
+    fetched = follow(plant, "whole", publish(idle.home, "whole"), downloader(plant)).folder
+    original = registry.current(idle.home, "whole").folder
+    ours, theirs = ({f.name: f.read_bytes() for f in folder.iterdir()} for folder in (fetched, original))
+    assert "manifest.key" in ours
+    assert ours == theirs
+
+
 def test_replayed_foreign_or_misdirected_pointer_is_refused(idle, plant, tmp_path):
     older, _, newest = (publish(idle.home, "replay") for _ in range(3))
     follow(plant, "replay", newest, downloader(plant))
