@@ -23,7 +23,7 @@ lint: install
 images:
 	for image in $(IMAGES); do \
 		BUILDAH_FORMAT=docker $(ENGINE) build --file docker/Dockerfile --target $$image \
-			$(if $(BASE),--build-arg BASE=$(BASE)) $(if $(TORCH_INDEX),--build-arg TORCH_INDEX=$(TORCH_INDEX)) \
+			$(if $(BASE),--build-arg BASE=$(BASE)) $(if $(TORCH),--build-arg TORCH=$(TORCH)) \
 			--tag fedinspect-$$image --tag fedinspect-$$image:$(VERSION) . || exit; \
 	done
 

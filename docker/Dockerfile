@@ -22,11 +22,11 @@ RUN HOME=/root pip install --constraint /requirements/constraints.txt --requirem
 WORKDIR /state
 
 FROM runtime AS training
-# The package index to take torch from: PyTorch's for the CPU, or for one version of CUDA.
-# Left empty it is pip's own, whose torch is built for CUDA and also runs without a GPU.
-ARG TORCH_INDEX=
+# cpu, cuda, or the address of a package index that has the build you want.
+ARG TORCH=cpu
 COPY --from=requirements /requirements/torch.txt /requirements/
-RUN HOME=/root pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} --requirement /requirements/torch.txt
+COPY docker/torch.sh /requirements/
+RUN HOME=/root sh /requirements/torch.sh "$TORCH" /requirements/torch.txt
 COPY --from=requirements /requirements/training.txt /requirements/
 RUN HOME=/root pip install --constraint /requirements/constraints.txt --requirement /requirements/training.txt
 

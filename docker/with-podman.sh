@@ -15,6 +15,8 @@ runtime = "runc"
 END
 export CONTAINERS_CONF=$scratch/containers.conf BUILDAH_ISOLATION=chroot
 export ENGINE=podman BASE=localhost/fedinspect-base DOCKER_HOST=unix://$scratch/podman.sock
+# Where there is no registry, pip's index is likely the only one.
+export TORCH=${TORCH:-cuda}
 
 if ! podman image exists "$BASE"; then
     debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm "$scratch/root"
