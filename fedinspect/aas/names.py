@@ -6,6 +6,7 @@ from fedinspect.federation.signing import to_text
 
 Json = dict[str, Any]
 
+IDTA = "https://admin-shell.io/idta"
 API_PATH = "/api/v3.0"
 FILES = "/aasx/files/"
 """Where a package keeps the files that the shell refers to."""

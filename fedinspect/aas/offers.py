@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field
 
-from fedinspect.aas.names import Json
+from fedinspect.aas.names import FEDERATION, SUBMODELS, Json, meaning_of
 from fedinspect.aas.views import value_only
 from fedinspect.usecase import Name, name_key
 
@@ -43,6 +43,11 @@ class Offer(BaseModel):
         return task in (None, self.task) and (
             not wanted or wanted <= set(map(name_key, (*self.classes, *self.features)))
         )
+
+
+def federation_in(environment: Json) -> Json:
+    (federation,) = (found for found in environment[SUBMODELS] if meaning_of(found) == FEDERATION)
+    return dict(federation)
 
 
 def newest_first(offers: Iterable[Offer]) -> list[Offer]:

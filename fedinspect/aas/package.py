@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from basyx.aas.adapter import aasx
-from pyecma376_2.package_model import RELATIONSHIP_TYPE_THUMBNAIL, OPCRelationship, OPCTargetMode
+from pyecma376_2.package_model import (
+    RELATIONSHIP_TYPE_CORE_PROPERTIES,
+    RELATIONSHIP_TYPE_THUMBNAIL,
+    OPCRelationship,
+    OPCTargetMode,
+)
 from pyecma376_2.zip_package import ZipPackageReader, ZipPackageWriter
 
 from fedinspect.aas.names import FILES, PLOT, media_type
@@ -25,9 +30,7 @@ _ORIGIN = "/aasx/aasx-origin"
 _MOST_MEMBERS = 100
 _LARGEST_DOCUMENT = 16 << 20
 _SAFE_NAME = re.compile(r"\[Content_Types\]\.xml|(?!.*(^|/)\.+(/|$))[\w.-]+(/[\w.-]+)*/?", re.ASCII)
-_PLUMBING = re.compile(
-    r"/\[Content_Types\]\.xml|(/.+)?/_rels/[^/]*\.rels|/aasx/aasx-origin|/docProps/core\.xml"
-)
+_PLUMBING = re.compile(r"/\[Content_Types\]\.xml|(/.+)?/_rels/[^/]*\.rels")
 
 
 class _SteadyWriter(ZipPackageWriter):
@@ -90,23 +93,31 @@ def read_release(source: Path, publisher: str | None = None) -> Parcel:
 
 
 def _read_package(file: Path, publisher: str | None) -> Parcel:
-    """The release is what is signed. The shell beside it must be the one that follows from it."""
+    """The release is what is signed, and all that is used. The shell beside it must tell the truth of it."""
     with _opened(file) as package:
         read = _reader(package)
         parcel = Parcel.read(Head.read(read, file, publisher), read, file)
-        shell = Shell.of(parcel.head)
-        (origin,) = package.get_related_parts_by_type()[aasx.RELATIONSHIP_TYPE_AASX_ORIGIN]
-        (document,) = package.get_related_parts_by_type(origin)[aasx.RELATIONSHIP_TYPE_AAS_SPEC]
-        expected = {document, *(FILES + name for name in (*parcel.files, PLOT))}
+        (origin,) = _related(package, "/", aasx.RELATIONSHIP_TYPE_AASX_ORIGIN)
+        (document,) = _related(package, origin, aasx.RELATIONSHIP_TYPE_AAS_SPEC)
+        properties = _related(package, "/", RELATIONSHIP_TYPE_CORE_PROPERTIES)
+        expected = {origin, document, *properties, *(FILES + name for name in (*parcel.files, PLOT))}
         for name in package.list_items():
             if name not in expected and not _PLUMBING.fullmatch(name):
                 raise UserError(f"Refused {file}: {name} does not belong to its release.")
-        parse = from_xml if document.endswith(".xml") else from_json
-        if Shell(parse(package.read(document[1:])), read(PLOT, _LARGEST_DOCUMENT) or b"") != shell:
+        parse = from_xml if document.lower().endswith(".xml") else from_json
+        with package.open_part(document) as content:
+            found = Shell(parse(content.read(_LARGEST_DOCUMENT)), read(PLOT, _LARGEST_DOCUMENT) or b"")
+        if not Shell.of(parcel.head).bears_out(found):
             raise UserError(
                 f"Refused {file}: its shell was changed, or is in a newer format. Get it again, or upgrade."
             )
     return parcel
+
+
+def _related(package: ZipPackageReader, source: str, kind: str) -> list[str]:
+    """Some tools still write the relationships' names as version 2 had them, with "www"."""
+    parts = package.get_related_parts_by_type(source)
+    return [*parts[kind], *parts[kind.replace("://", "://www.")]]
 
 
 @contextmanager
@@ -139,6 +150,8 @@ def _vet_members(stream: IO[bytes], file: Path) -> None:
             raise UserError(
                 f"Refused {file}: {name!r:.100} is a link, or not a plain path inside the package."
             )
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack unbounded
+            raise UserError(f"Refused {file}: {name} is compressed in a way that AASX does not allow.")
         is_attachment = f"/{name}".startswith(FILES) and name.endswith((".safetensors", ".onnx"))
         if member.file_size > _LARGEST_DOCUMENT and not is_attachment:
             raise UserError(

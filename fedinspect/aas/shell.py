@@ -17,10 +17,12 @@ from basyx.aas.adapter.json import AASToJsonEncoder, read_aas_json_file
 from basyx.aas.adapter.xml import read_aas_xml_file, write_aas_xml_file
 
 from fedinspect.aas.names import FILES, PLOT, SHELLS, SUBMODELS, Json, asset_id, media_type, shell_id
+from fedinspect.aas.offers import Offer, federation_in
 from fedinspect.aas.parcel import Head
 from fedinspect.aas.subject import Subject
 from fedinspect.aas.submodels import idta, interfaces, own
 from fedinspect.aas.submodels.elements import plain
+from fedinspect.aas.views import Node, value_only
 from fedinspect.errors import UserError
 from fedinspect.pages import page_templates
 
@@ -50,6 +52,21 @@ class Shell:
             return cls(_environment([_shell(subject, submodels), *submodels]), _plot(subject))
         except (ValueError, TypeError, AttributeError) as error:
             raise UserError(f"The manifest of {head.manifest.name} is damaged: {error}") from error
+
+    def bears_out(self, stored: "Shell") -> bool:
+        """Tell whether a package's shell says what this one, built from its release, does.
+
+        One in an earlier format is worded otherwise, so there only the facts and the files are compared.
+        """
+        if 0 < value_only(federation_in(stored.environment))["ShellFormat"] < own.SHELL_FORMAT:
+            return stored._facts() == self._facts()
+        return stored == self
+
+    def _facts(self) -> tuple[Json, set[str]]:
+        offer = Offer.of(federation_in(self.environment))
+        nodes = [Node.root(submodel) for submodel in self.environment[SUBMODELS]]
+        files = {node.content["value"] for root in nodes for node in root.walk() if node.kind == "File"}
+        return offer.model_dump(exclude={"description"}), files
 
 
 def _shell(subject: Subject, submodels: Iterable[model.Submodel]) -> model.AssetAdministrationShell:

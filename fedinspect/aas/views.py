@@ -65,6 +65,11 @@ class Node:
             found.append(Node(child, (*self.keys, {"type": child["modelType"], "value": name}), path))
         return found
 
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children():
+            yield from child.walk()
+
     def find(self, path: str) -> "Node | None":
         """Follow an idShortPath, such as `MetricsByClass[2].Value`."""
         node: Node | None = self
@@ -92,7 +97,4 @@ class Node:
         return {"type": "ModelReference", "keys": list(self.keys)}
 
     def paths(self, *, deep: bool = True) -> Iterator[str]:
-        if self.path:
-            yield self.path
-        for child in self.children():
-            yield from child.paths() if deep else [child.path]
+        return (node.path for node in (self.walk() if deep else (self, *self.children())) if node.path)

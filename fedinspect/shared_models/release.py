@@ -93,7 +93,7 @@ class Manifest(Settings):
             return cls.model_validate(fields)
         except ValidationError as error:
             raise explain(error, source) from error
-        except (ValueError, TypeError, KeyError) as error:
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
             raise UserError(f"{source} is damaged. Copy the release again.") from error
 
 

@@ -1,6 +1,8 @@
+import hashlib
 import json
 import stat
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,8 +10,11 @@ from basyx.aas import model
 from basyx.aas.adapter import aasx
 from hypothesis import given
 from hypothesis import strategies as st
+from pyecma376_2.package_model import RELATIONSHIP_TYPE_CORE_PROPERTIES
 
 from fedinspect.aas.package import export, read_release
+from fedinspect.aas.shell import Shell, to_json
+from fedinspect.aas.submodels import own
 from fedinspect.errors import UserError
 from fedinspect.federation.signing import fingerprint
 from fedinspect.server.catalog import shelf
@@ -17,6 +22,7 @@ from fedinspect.server.catalog.publishing import publish
 from fedinspect.server.home import CoordinatorHome
 from tests.rig.releases import light_release
 
+STORED = Path(__file__).parents[1] / "stored"
 WEIGHTS, MANIFEST = "aasx/files/weights.safetensors", "aasx/files/manifest.json"
 
 
@@ -144,9 +150,58 @@ def test_damage_anywhere_is_refused_or_harmless(signed, tmp_path_factory, data):
     assert parcel.files == read_release(signed[0]).files
 
 
-def test_shell_of_a_stored_release_keeps_its_bytes(tmp_path):
-    """Packages are checked against a shell that is built anew. To change one, raise `SHELL_FORMAT`, and
-    go on accepting packages such as this sample."""
-    stored = Path(__file__).parents[1] / "stored" / "package-1.aasx"
+def test_package_in_the_layout_of_a_dotnet_tool_is_accepted(signed, tmp_path):
+    """Relationships named as in version 2, the shell in a folder of its own, and the package's properties."""
+    export(signed[0], tmp_path / "a.aasx", xml_inside=True)
+    properties = "package/services/metadata/core-properties/1f0c.psmdcp"
+    link = f'<Relationship Id="p" Type="{RELATIONSHIP_TYPE_CORE_PROPERTIES}" Target="/{properties}"/>'
+    moves = {"aasx/data.xml": "aasx/m/m.aas.xml", "aasx/_rels/data.xml.rels": "aasx/m/_rels/m.aas.xml.rels"}
+    files = {properties: b"<coreProperties/>"}
+    for name, content in members(tmp_path / "a.aasx").items():
+        if not name.startswith("aasx/files/"):
+            content = content.replace(b"admin-shell.io/aasx/", b"www.admin-shell.io/aasx/")
+            content = content.replace(b"aasx/data.xml", b"aasx/m/m.aas.xml")
+        files[moves.get(name, name)] = content
+    files["_rels/.rels"] = files["_rels/.rels"].replace(
+        b"</Relationships>", f"{link}</Relationships>".encode()
+    )
+    assert read_release(repacked(tmp_path, files), signed[1]).files == read_release(signed[0]).files
+
+
+def test_member_that_would_unpack_without_a_bound_is_refused(signed, tmp_path):
+    files, member = members(signed[0]), zipfile.ZipInfo(WEIGHTS)
+    member.compress_type = zipfile.ZIP_BZIP2
+    weights = files.pop(WEIGHTS)
+    with pytest.raises(UserError, match="compressed in a way"):
+        read_release(repacked(tmp_path, files, (member, weights)))
+
+
+def test_manifest_that_is_nested_without_end_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text("[" * 100_000)
+    with pytest.raises(UserError, match="damaged"):
+        read_release(tmp_path)
+
+
+def test_shells_keep_their_bytes_until_their_format_rises(tmp_path):
+    """To reword a shell, raise `SHELL_FORMAT`, and add a sample and a digest for the new format."""
+    stored = STORED / f"package-{own.SHELL_FORMAT}.aasx"
     export(stored, tmp_path / "a.aasx")
     assert members(tmp_path / "a.aasx") == members(stored)
+    head, digest = read_release(stored).head, hashlib.sha256()
+    for task in ("anomaly", "seam", "process"):
+        manifest = head.manifest.model_copy(update={"usecase": {"id": "parts", "task": task}})
+        digest.update(to_json(Shell.of(replace(head, manifest=manifest)).environment))
+    assert digest.hexdigest()[:16] == {1: "ae10318936ff5d42"}[own.SHELL_FORMAT]
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("package-*.aasx")), ids=lambda file: file.stem)
+def test_version_with_other_wording_opens_an_old_package_and_still_checks_it(stored, tmp_path, monkeypatch):
+    monkeypatch.setattr(own, "SHELL_FORMAT", own.SHELL_FORMAT + 1)
+    monkeypatch.setattr(own, "_LIMITS", "Said in other words.")
+    parcel, files = read_release(stored), members(stored)
+    weights = parcel.head.manifest.parts["weights.safetensors"].sha256.encode()
+    name = next(iter(parcel.head.manifest.usecase["classes"])).encode()
+    for old, new in ((weights, b"0" * 64), (name, b"other"), (b"/aasx/files/model-card.md", b"../out")):
+        changed = {"aasx/data.json": files["aasx/data.json"].replace(old, new)}
+        with pytest.raises(UserError, match="shell was changed"):
+            read_release(repacked(tmp_path, files | changed))

@@ -5,7 +5,7 @@ Semantic ids and idShorts are spelt as in the templates, slips included.
 
 from basyx.aas import model
 
-from fedinspect.aas.names import PLOT, asset_id
+from fedinspect.aas.names import IDTA, PLOT, asset_id
 from fedinspect.aas.subject import Subject
 from fedinspect.aas.submodels.elements import (
     Element,
@@ -19,8 +19,6 @@ from fedinspect.aas.submodels.elements import (
     value,
 )
 from fedinspect.shared_models.release import GRAPH
-
-IDTA = "https://admin-shell.io/idta"
 
 
 def _ai_submodel(subject: Subject, name: str, contact: str, *children: Element) -> model.Submodel:

@@ -3,9 +3,9 @@
 from basyx.aas import model
 from basyx.aas.model.datatypes import AnyURI
 
+from fedinspect.aas.names import IDTA
 from fedinspect.aas.subject import Subject
 from fedinspect.aas.submodels.elements import Element, group, link, pointing_to, sequence, submodel, value
-from fedinspect.aas.submodels.idta import IDTA
 
 _NAME = "AssetInterfacesDescription"
 _AID = f"{IDTA}/{_NAME}/1/0"

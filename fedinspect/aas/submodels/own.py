@@ -12,7 +12,7 @@ from fedinspect.aas.submodels.elements import Element, attachment, group, sequen
 from fedinspect.shared_models.release import MODEL_CARD
 
 SHELL_FORMAT = 1
-"""Rises whenever the same release would give other bytes."""
+"""Rises whenever the same release would give other bytes. Packages in earlier formats still open."""
 
 _LIMITS = (
     "The model knows only products and conditions like those of the plants that trained it. Its scores and "

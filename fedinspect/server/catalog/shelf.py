@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from fedinspect.aas.names import FEDERATION, SHELLS, SUBMODELS, Json, external_reference, meaning_of
-from fedinspect.aas.offers import Offer, newest_first
+from fedinspect.aas.names import SHELLS, SUBMODELS, Json, external_reference, meaning_of
+from fedinspect.aas.offers import Offer, federation_in, newest_first
 from fedinspect.errors import UserError
 from fedinspect.server.home import CoordinatorHome
 
@@ -30,7 +30,7 @@ def address(home: CoordinatorHome) -> str:
 
 def enter(home: CoordinatorHome, environment: Json, *, is_open: bool) -> Offer:
     """List a release whose package has been written, or list it anew."""
-    offer = Offer.of(next(found for found in environment[SUBMODELS] if meaning_of(found) == FEDERATION))
+    offer = Offer.of(federation_in(environment))
     database = home.database
     with database.transaction():
         row = (offer.release, offer.usecase, is_open, offer.model_dump_json())
