@@ -68,9 +68,9 @@ def publish(
     from fedinspect.shared_models.tasks import load_usecase
 
     state, path = _open(home), Path(source)
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if is_usecase_file := path.suffix.lower() in (".yaml", ".yml"):
         source = load_usecase(path).id
-    brought = not registry.current(state, source) and Path(source).exists()
+    brought = not is_usecase_file and not registry.current(state, source) and path.exists()
     listed = publishing.publish(
         state, path if brought else source, version=version, is_open=is_open, publisher=publisher
     )

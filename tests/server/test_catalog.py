@@ -2,6 +2,7 @@ import json
 import ssl
 
 import httpx
+import onnx
 import pytest
 from aas_test_engines import api as suites
 from aas_test_engines import file as checker
@@ -207,3 +208,29 @@ def test_visitor_finds_a_model_and_its_install_command(idle, names):
         expect(page.locator("pre")).to_contain_text(f"market install {url} steel --publisher")
         expect(page.get_by_role("img")).to_have_js_property("naturalWidth", 640)
     assert all(address.startswith(url) for address in requested)
+
+
+def test_oversized_message_is_refused_in_the_protocols_own_form(http):
+    answer = http.post("/dsp/2025-1/catalog/request", content=b" " * 40_000)
+    assert (answer.status_code, answer.json()["@type"]) == (413, "CatalogError")
+
+
+def test_open_anomaly_release_does_not_give_a_closed_detector_away(tmp_path):
+    home = CoordinatorHome.open(tmp_path, create=True)
+    graph = onnx.helper.make_model(onnx.helper.make_graph([], "detector", [], [])).SerializeToString()
+    detector = light_release(tmp_path, "screws", parts={"model.onnx": graph})
+    anomaly = light_release(tmp_path, "threads", task="anomaly", parts={"detector.onnx": graph})
+    catalog.publish(home, light_release(tmp_path, "other"), is_open=True)
+    catalog.publish(home, detector)
+    with pytest.raises(UserError, match="its detector, which is not published as open"):
+        catalog.publish(home, anomaly, is_open=True)
+    assert len(catalog.offers(home)) == 2
+    catalog.publish(home, detector, is_open=True)
+    offer = catalog.publish(home, anomaly, is_open=True)
+    assert catalog.offers(home)[offer]
+
+
+def test_use_case_file_with_no_release_says_so_though_a_folder_has_its_name(idle, tmp_path):
+    (tmp_path / "usecase.yaml").write_text("id: docs\ntask: seam\n")  # the command runs beside docs/
+    refused = command("server", "publish", tmp_path / "usecase.yaml", "--home", idle.root, check=False)
+    assert "'docs' has no release here" in refused.stderr

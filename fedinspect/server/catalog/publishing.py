@@ -1,8 +1,10 @@
 """Putting a release in the catalog, and taking it out."""
 
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+from fedinspect.aas.names import FILES
 from fedinspect.aas.offers import Offer
 from fedinspect.aas.package import read_release, write_package
 from fedinspect.aas.parcel import Parcel
@@ -13,7 +15,7 @@ from fedinspect.progress import log
 from fedinspect.server import registry
 from fedinspect.server.catalog import shelf
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.shared_models.release import MANIFEST
+from fedinspect.shared_models.release import GRAPH, MANIFEST, Manifest
 
 
 def publish(
@@ -37,6 +39,8 @@ def publish(
         raise UserError(
             f"{parcel.name} was held back, so it cannot be published. 'server releases' says why."
         )
+    if is_open:
+        _require_open_detector(home, parcel)
     if (
         isinstance(source, Path)
         and not publisher
@@ -54,6 +58,24 @@ def publish(
     shell = Shell.of(sealed.head)
     write_package(sealed, shell, shelf.package_file(home, sealed.name))
     return shelf.enter(home, shell.environment, is_open=is_open)
+
+
+def _require_open_detector(home: CoordinatorHome, parcel: Parcel) -> None:
+    """An anomaly release holds its detector, which is a release with terms of its own."""
+    from fedinspect.shared_models.anomaly.regions import PARTS
+
+    if not (graph := parcel.head.manifest.parts.get(PARTS[1])):
+        return
+    for offer, is_open in shelf.offers(home).items():
+        if is_open and offer.task == "detection":
+            with zipfile.ZipFile(shelf.package_file(home, offer.release)) as package:
+                manifest = Manifest.from_bytes(package.read(FILES[1:] + MANIFEST), offer.release)
+            if manifest.parts.get(GRAPH) == graph:
+                return
+    raise UserError(
+        f"{parcel.name} holds the weights of its detector, which is not published as open. "
+        "Publish that with --open first, or leave --open out."
+    )
 
 
 def _released(home: CoordinatorHome, usecase: str, version: int | None) -> Path:

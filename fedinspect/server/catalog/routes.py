@@ -13,7 +13,7 @@ from starlette.routing import Route
 from fedinspect.aas import dataspace as protocol
 from fedinspect.aas.names import API_PATH, PLOT, package_path, page_path
 from fedinspect.aas.publishers import PUBLISHER_PATH, Publisher
-from fedinspect.federation.documents import Signed
+from fedinspect.federation.documents import RefusedError, Signed
 from fedinspect.server.catalog import dataspace, downloads
 from fedinspect.server.catalog.descriptors import Descriptors
 from fedinspect.server.catalog.pages import CatalogPages
@@ -65,6 +65,9 @@ def catalog_routes(home: CoordinatorHome) -> list[Route]:
                     return await run_in_threadpool(handler, request)
             except HTTPException as error:
                 return _refusal(request, error)
+            except RefusedError as error:
+                code = 413 if error.refusal == "too-large" else 400
+                return _refusal(request, HTTPException(code, str(error)))
 
         return Route(path, endpoint, methods=[method])
 
