@@ -20,9 +20,10 @@ def address(text: str) -> str:
     text = text.strip()
     try:
         url = httpx.URL(text if "://" in text else f"https://{text}")
-    except httpx.InvalidURL:
+        url.host.encode("idna")  # as the resolver will
+    except (httpx.InvalidURL, UnicodeError):
         url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo or (url.port or 0) >> 16:
         raise UserError(f"'{text}' is not an address such as https://fl.example.com:8443.")
     return str(url.copy_with(query=None, fragment=None)).rstrip("/")
 
@@ -51,7 +52,7 @@ def client(url: str, tls: ssl.SSLContext | bool) -> httpx.Client:
 def reaching(url: str) -> Iterator[None]:
     try:
         yield
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
         cause = str(error).rstrip(".") or type(error).__name__
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             raise UntrustedError(

@@ -1,7 +1,6 @@
 """The customer's commands."""
 
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -85,12 +84,19 @@ def search(
 
 
 def _row(found: "Found") -> list[object]:
+    from fedinspect.aas.offers import Offer
+
     offer, fit = found.offer, found.fit
-    known = ", ".join(offer.classes or offer.features)
+    about: tuple[object, ...]
+    if isinstance(offer, Offer):
+        score = None if offer.score is None else f"{offer.score:.3f} {offer.metric}"
+        about = (offer.usecase, offer.version, offer.task, score, offer.plants, offer.publisher)
+        known = ", ".join(offer.classes or offer.features)
+    else:
+        about = (offer.product[:80], None, None, None, None, "another maker; not installable")
+        known = ", ".join(offer.classes)
     last = f"{'Yes' if fit.fits else 'No'}. {fit.reason}" if fit else known[:79] + "…" * (len(known) > 79)
-    score = None if offer.score is None else f"{offer.score:.3f} {offer.metric}"
-    cells = (offer.usecase, offer.version, offer.task, score, offer.plants, offer.publisher, last)
-    return [cell and " ".join(str(cell).split()) for cell in cells]
+    return [cell and " ".join(str(cell).split()) for cell in (*about, last)]
 
 
 @market.command()
@@ -136,7 +142,7 @@ def run(usecase: UseCaseId, image: Image = None, port: Port = None, home: Home =
 
     state = _open(home)
     if not image:
-        command = [sys.executable, "-m", "fedinspect", *service.prepare_local(state, usecase, port=port)]
+        command = service.prepare_local(state, usecase, port=port)
         os.execv(command[0], command)  # noqa: S606
     started = service.start_container(state, usecase, image, port=port)
     say(f"The container {started.container} is running. Try it:")
@@ -166,7 +172,8 @@ def update(
         str | None, typer.Argument(metavar="[USECASE_ID]", help="[default: all from a catalog]")
     ] = None,
     file: Annotated[Path | None, typer.Option(exists=True, help="Take it from an .aasx file.")] = None,
-    token: Token = None,
+    # Not from the variable that `install` reads: that may hold the token of another catalog.
+    token: Annotated[str | None, typer.Option(help="A new token for its catalog.")] = None,
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Fetch new weights. The running service takes them up without a stop."""
@@ -174,13 +181,13 @@ def update(
 
     state, faults = _open(home), []
     names = [usecase] if usecase else [name for name, kept in state.installs().items() if file or kept.url]
-    if not names or (file and len(names) > 1):
+    if not names or ((file or token) and len(names) > 1):
         raise UserError(
             f"Name the use case to update. Installed: {', '.join(state.installs()) or 'nothing'}."
         )
     for name in names:
         try:
-            taken = installing.update(state, name, file=file, token=token if len(names) == 1 else None)
+            taken = installing.update(state, name, file=file, token=token)
             if not taken.is_new:
                 say(f"{taken.release.name} is up to date.")
                 continue

@@ -1,14 +1,19 @@
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from fedinspect.aas.names import file_element, in_url, submodel_id
+from fedinspect.aas.outbound import address
 from fedinspect.aas.package import read_release
 from fedinspect.aas.shell import Shell
 from fedinspect.api import UserError, catalog, market
+from fedinspect.client.market import service
+from fedinspect.client.market.home import Service
 from fedinspect.datasets.scenes.cabins import CLASSES
 from fedinspect.datasets.scenes.seams import write_seams
 from fedinspect.federation.signing import fingerprint
@@ -45,6 +50,7 @@ def mirror():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
+            server.tokens.add(self.headers["authorization"])
             query, body = parse_qs(url.query), server.files.get(url.path)
             if url.path == "/aas/submodels" and "semanticId" not in query:
                 start = int(query.get("cursor", [0])[0])
@@ -66,6 +72,7 @@ def mirror():
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.upload = f"http://127.0.0.1:{server.server_port}/aas", upload
         server.submodels, server.files = [{"id": "urn:other", "modelType": "Submodel"}, None], {}
+        server.tokens = set()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -186,3 +193,58 @@ def test_release_is_carried_in_as_a_file(shop, home, tmp_path):
     assert (row["release"][:10], row["publisher"], row["running"]) == ("carried-v2", shop.publisher, None)
     market.remove(home, "carried")
     assert (market.status(home), market.installed(home, "carried")) == ([], None)
+
+
+def test_search_finds_another_makers_model_by_idtas_submodels(shop, mirror, tmp_path):
+    mirror.upload(shop.publish("beside"))
+    theirs = Shell.of(read_release(light_release(tmp_path, "wood", classes=["knot", "Dry rot"])).head)
+    text = json.dumps(theirs.environment["submodels"]).replace("urn:fedinspect:", "urn:sawmill:")
+    mirror.submodels += json.loads(text)
+
+    def found(**filters):
+        return [getattr(f.offer, "usecase", f.offer.classes) for f in market.search(mirror.url, **filters)]
+
+    assert found() == ["beside", ("knot", "Dry rot")]
+    assert found(classes=["dry_rot"]) == [("knot", "Dry rot")]
+    assert found(classes=["patches"]) == found(task="detection") == ["beside"]
+    assert "cannot be installed" in market.search(mirror.url, data=tmp_path, classes=["knot"])[0].fit.reason
+    row = command("market", "search", mirror.url).stdout.splitlines()[-1]
+    assert row.startswith("urn:sawmill:release:wood")
+    assert "not installable" in row
+
+
+@pytest.mark.parametrize("url", ["https://a..b", "https://xn--", "https://localhost:99999", "https://\udcff"])
+def test_address_that_cannot_be_one_is_refused_before_any_request(url):
+    with pytest.raises(UserError, match="is not an address"):
+        address(url)
+
+
+def test_repository_that_sends_an_endless_cursor_gets_a_clear_error(mirror):
+    page = {"paging_metadata": {"cursor": "x" * 70_000}, "result": [{}]}
+    mirror.files["/long/submodels"] = json.dumps(page).encode()
+    with pytest.raises(UserError, match="too long"):
+        market.search(mirror.url.replace("/aas", "/long"))
+
+
+def test_update_keeps_the_token_of_another_catalog_to_itself(shop, home, mirror, tmp_path):
+    mirror.upload(shop.publish("elsewhere"))
+    market.install(home, mirror.url, "elsewhere", publisher=shop.publisher)
+    command("market", "update", "--home", tmp_path, env=os.environ | {"FEDINSPECT_CATALOG_TOKEN": "secret"})
+    assert mirror.tokens == {None}
+    assert home.install("elsewhere").token is None
+
+
+def test_service_runs_with_no_container_once_its_container_has_stopped(shop, home, monkeypatch):
+    market.install(home, shop.publish("boxed"), publisher=shop.publisher)
+    home.keep(home.install("boxed").model_copy(update={"service": Service(port=1, container="box")}))
+    removed = []
+    box = SimpleNamespace(
+        status="running", labels={"fedinspect.home": str(home.folder)}, remove=lambda force: removed.append(1)
+    )
+    engine = SimpleNamespace(containers={"box": box}, close=lambda: None)
+    monkeypatch.setattr(service.docker, "from_env", lambda: engine)
+    with pytest.raises(UserError, match="runs in the container"):
+        market.prepare_local(home, "boxed")
+    box.status = "exited"
+    assert str(home.current("boxed")) in market.prepare_local(home, "boxed")
+    assert (removed, home.install("boxed").service.container) == ([1], None)

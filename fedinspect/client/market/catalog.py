@@ -3,15 +3,16 @@
 import json
 import re
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
-from fedinspect.aas.names import API_PATH, FEDERATION, file_element, in_url, meaning_of
+from fedinspect.aas.names import API_PATH, FEDERATION, Json, file_element, in_url, meaning_of, submodel_id
 from fedinspect.aas.offers import Offer
+from fedinspect.aas.other_models import DATASET, NAMEPLATE, OtherModel
 from fedinspect.aas.outbound import UntrustedError, address, client, reaching, trusting
 from fedinspect.aas.publishers import PUBLISHER_PATH, Publisher
 from fedinspect.errors import UserError
@@ -21,6 +22,9 @@ from fedinspect.progress import log, progress_bar
 
 _LARGEST_PAGE = 64 << 20
 _MOST_PAGES = 1000
+_FAULTS = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+Entry = TypeVar("Entry")
 
 
 class _StatusError(UserError):
@@ -58,12 +62,15 @@ class Catalog:
         self._http = client(self.url, tls)
         return self._offers()
 
+    def _introduction(self) -> Publisher:
+        return Publisher.model_validate_json(self._get(self._origin + PUBLISHER_PATH, 1 << 16))
+
     def _own_authority(self) -> ssl.SSLContext | None:
         """A coordinator with a CA of its own signs it with the publisher's key."""
         self._http.close()
         self._http = client(self.url, False)
         try:
-            said = Publisher.model_validate_json(self._get(self._origin + PUBLISHER_PATH, 1 << 16))
+            said = self._introduction()
             authority = said.authority
             if not authority or not is_signed(
                 said.key, "authority", authority.text.encode(), authority.signature
@@ -87,24 +94,46 @@ class Catalog:
         return tls
 
     def _offers(self) -> list[Offer]:
-        """A repository may be at the address or below it, and may read the filter in its own way."""
+        """A repository may be at the address or below it."""
+        refusal = None
         for base in dict.fromkeys((self.url, self.url + API_PATH, self._origin + API_PATH)):
             self._base = base
-            with suppress(_StatusError, ValueError):
-                if found := list(self._pages({"semanticId": in_url(FEDERATION)})):
-                    return found
             try:
-                return list(self._pages({}))
+                return _readable(Offer.of, self._submodels(FEDERATION))
             except _StatusError as error:
-                if error.code != httpx.codes.NOT_FOUND:
-                    raise
+                refusal = refusal if error.code == httpx.codes.NOT_FOUND else error
             except ValueError:
                 continue
-        raise UserError(
+        raise refusal or UserError(
             f"{self.url} is not an AAS repository. Give the address below which it has /submodels."
         )
 
-    def _pages(self, query: Mapping[str, str]) -> Iterator[Offer]:
+    def other_models(self, offers: Iterable[Offer]) -> list[OtherModel]:
+        """Return the models beside those that `offers` has found. A coordinator has none."""
+        with suppress(UserError, ValueError):
+            self._introduction()
+            return []
+        ours = {submodel_id(offer.release, "AIModelNameplate") for offer in offers}
+        try:
+            nameplates = [found for found in self._submodels(NAMEPLATE) if found["id"] not in ours]
+            datasets = {found["id"]: found for found in self._submodels(DATASET)} if nameplates else {}
+        except (_StatusError, ValueError):
+            log.warning("%s does not list its other makers' models.", self.url)
+            return []
+        return _readable(lambda nameplate: OtherModel.of(nameplate, datasets), nameplates)
+
+    def _submodels(self, meaning: str) -> list[Json]:
+        """A repository may read the filter in its own way, or not at all."""
+
+        def listed(query: Mapping[str, str]) -> list[Json]:
+            return [found for found in self._pages(query) if _means(found, meaning)]
+
+        with suppress(_StatusError, ValueError):
+            if found := listed({"semanticId": in_url(meaning)}):
+                return found
+        return listed({})
+
+    def _pages(self, query: Mapping[str, str]) -> Iterator[Any]:
         """Raises ValueError at what is not a page."""
         paging = {"limit": "200"}
         for _ in range(_MOST_PAGES):
@@ -114,7 +143,7 @@ class Catalog:
                 submodels, cursor = list(page["result"]), (page.get("paging_metadata") or {}).get("cursor")
             except (TypeError, KeyError, AttributeError, RecursionError) as error:
                 raise ValueError("not a page") from error
-            yield from filter(None, map(_offer_in, submodels))
+            yield from submodels
             if not (cursor and submodels) or cursor == paging.get("cursor"):
                 return
             paging["cursor"] = cursor
@@ -160,10 +189,18 @@ class Catalog:
         return b"".join(pieces)
 
 
-def _offer_in(submodel: Any) -> Offer | None:
+def _means(submodel: Any, meaning: str) -> bool:
+    with suppress(*_FAULTS):
+        return meaning_of(submodel) == meaning and isinstance(submodel["id"], str)
+    return False
+
+
+def _readable(read: Callable[[Json], Entry], submodels: Iterable[Json]) -> list[Entry]:
     """One faulty entry does not hide the others."""
-    try:
-        return Offer.of(submodel) if meaning_of(submodel) == FEDERATION else None
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        log.warning("Passed over a submodel that cannot be read: %r.", str(submodel)[:80])
-        return None
+    entries = []
+    for submodel in submodels:
+        try:
+            entries.append(read(submodel))
+        except _FAULTS:
+            log.warning("Passed over a submodel that cannot be read: %r.", submodel["id"][:80])
+    return entries

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedinspect.aas.offers import Offer
+from fedinspect.aas.other_models import OtherModel
 from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError, listing
@@ -30,7 +31,9 @@ class Fitting:
         self._data, self._renames = data, renames
         self._readings: dict[Hashable, Dataset | UserError] = {}
 
-    def fit(self, offer: Offer) -> Fit:
+    def fit(self, offer: Offer | OtherModel) -> Fit:
+        if isinstance(offer, OtherModel):
+            return Fit(False, "It is not a fedinspect release, so it cannot be installed.")
         try:
             return self._of_boxes(offer) if offer.task == "detection" else self._of_parts(offer)
         except UserError as error:

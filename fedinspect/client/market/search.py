@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedinspect.aas.offers import Offer, newest, newest_first
+from fedinspect.aas.other_models import OtherModel
 from fedinspect.aas.publishers import parse_fingerprint
 from fedinspect.client.market.catalog import Catalog
 from fedinspect.errors import UserError
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Found:
-    offer: Offer
+    offer: Offer | OtherModel
     fit: "Fit | None"
     """None when no data was given."""
 
@@ -35,21 +36,21 @@ def search(
 ) -> list[Found]:
     """Return the newest release of each use case that matches; those that fit the data first.
 
-    The catalog learns nothing of the filters or the data.
+    Other makers' models come last. The catalog learns neither the task, the classes nor the data.
     """
     if data and not data.exists():
         raise UserError(f"{data} does not exist.")
     publisher = parse_fingerprint(publisher) if publisher else None
+    task = task.strip().lower() if task else None
     with closing(Catalog(url, publisher=publisher, ca=ca)) as catalog:
         offers = [offer for offer in catalog.offers() if publisher in (None, offer.publisher)]
-    task = task and task.strip().lower()
-    offers = [
-        offer for offer in (newest_first if all_versions else newest)(offers) if offer.matches(task, classes)
-    ]
+        others = [] if task or publisher else catalog.other_models(offers)
+    listed: list[Offer | OtherModel] = [*(newest_first if all_versions else newest)(offers), *others]
+    listed = [offer for offer in listed if offer.matches(task, classes)]
     if not data:
-        return [Found(offer, None) for offer in offers]
+        return [Found(offer, None) for offer in listed]
     from fedinspect.client.market.fit import Fitting
 
     fitting = Fitting(data, renames or {})
-    fits = [(offer, fitting.fit(offer)) for offer in offers]
+    fits = [(offer, fitting.fit(offer)) for offer in listed]
     return [Found(*pair) for pair in sorted(fits, key=lambda pair: not pair[1].fits)]

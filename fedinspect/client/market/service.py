@@ -3,6 +3,7 @@
 import io
 import secrets
 import ssl
+import sys
 import tarfile
 import time
 from collections.abc import Iterator
@@ -64,16 +65,23 @@ def _port(install: Install, asked: int | None) -> int:
 
 
 def prepare_local(home: MarketHome, usecase: str, *, port: int | None = None) -> list[str]:
-    """Note where the service will answer, and return the arguments with which fedinspect runs it."""
+    """Note where the service will answer with no container, and return the command line that runs it.
+
+    A container that has stopped is removed; its volume stays.
+    """
     install = home.install(usecase)
-    if install.service and (install.service.container or station(home, usecase)):
-        where = f"in the container {install.service.container}" if install.service.container else "already"
-        raise UserError(
-            f"'{usecase}' runs {where}. Stop it, give --image again, or 'market remove' it first."
-        )
+    if install.service and (name := install.service.container):
+        with _engine() as engine:
+            if container := _own_container(home, engine, name):
+                if container.status == "running":
+                    raise UserError(f"'{usecase}' runs in the container {name}. Stop that first.")
+                container.remove(force=True)
+    elif station(home, usecase):
+        raise UserError(f"'{usecase}' runs already. Stop it first.")
     port = _port(install, port)
     home.keep(install.model_copy(update={"service": Service(port=port)}))
-    return [*_serving(home.current(usecase), port), "--home", str(home.service_home(usecase))]
+    serving = _serving(home.current(usecase), port)
+    return [sys.executable, "-m", "fedinspect", *serving, "--home", str(home.service_home(usecase))]
 
 
 def start_container(home: MarketHome, usecase: str, image: str, *, port: int | None = None) -> Service:
