@@ -79,7 +79,12 @@ def serve(
     beside_agent: Annotated[bool, typer.Option("--beside-agent", hidden=True)] = False,
     home: Home = DEFAULT_HOME,
 ) -> None:
-    """Inspect parts until stopped, with or without a federation."""
+    """Inspect parts until stopped, with or without a federation.
+
+    Send one with: curl --data-binary @part.jpg '127.0.0.1:8080/v1/inspect?part_id=4711'
+
+    The station pages are at /, and /openapi.json describes every route.
+    """
     from fedinspect.cli.process import run_service
     from fedinspect.client.home import PlantHome
     from fedinspect.client.line.beside_agent import stay_with_agent
@@ -106,17 +111,31 @@ def run(
     ca: client.Ca = None,
     stations: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="Also inspect, at the stations in this file."),
+        typer.Option(
+            exists=True, dir_okay=False, help="Also inspect, at the stations in this file. Remembered."
+        ),
     ] = None,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="Also inspect, with REST and the pages on this port.")
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="Also inspect, with REST and the pages on this port. Remembered."
+        ),
     ] = None,
     host: Host = None,
     grpc_port: GrpcPort = None,
     updates: Updates = None,
+    forget_line: Annotated[
+        bool,
+        typer.Option(
+            "--forget-line",
+            help="Forget --stations, --port, --host, --grpc-port and --updates of earlier runs.",
+        ),
+    ] = False,
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Run the agent until it is stopped."""
+    import json
+
     from fedinspect.cli.process import run_service
     from fedinspect.client.agent import Agent
     from fedinspect.client.home import PlantHome
@@ -136,12 +155,17 @@ def run(
     with state.occupied(), state.database.transaction():
         state.database.set(**{name: value for name, value in given.items() if value is not None})
         agent = Agent(state)  # a setting that it refuses is not kept
+    line = {} if forget_line else json.loads(state.database.setting("line") or "{}")
     options = {"port": port, "host": host, "grpc-port": grpc_port, "updates": updates}
-    arguments = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    arguments += [str(stations.absolute())] if stations else []
+    options["stations"] = str(stations.absolute()) if stations else None
+    line |= {name: value for name, value in options.items() if value is not None}
+    if "stations" in line and not Path(line["stations"]).is_file():
+        raise UserError(f"The stations file {line['stations']} is gone. Give --stations, or --forget-line.")
+    arguments = [value if name == "stations" else f"--{name}={value}" for name, value in line.items()]
 
     def train_and_inspect() -> None:
         with ServiceProcess([f"--home={home}", *arguments]) if arguments else nullcontext():
+            state.database.set(line=json.dumps(line))  # only what the service has started with
             if limit := state.database.setting("cpus"):
                 limit_cores(limit)
             agent.run()

@@ -14,4 +14,4 @@ def page_response(template: jinja2.Template, code: int = 200, **content: Any) ->
         "img-src 'self' data:; form-action 'self'; frame-ancestors 'none'"
     )
     headers = {"content-security-policy": policy, "cache-control": "no-store"}
-    return HTMLResponse(template.render(nonce=nonce, **content), code, headers)
+    return HTMLResponse(template.render(nonce=nonce, **content).encode(errors="replace"), code, headers)

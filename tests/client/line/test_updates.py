@@ -142,3 +142,26 @@ def test_the_agent_inspects_while_the_coordinator_is_away(federation):
         assert client.inspect(picture(150), station="spots")["verdict"] == "nok"
     federation.kill("north")
     until(lambda: not api.Home.open(plant.folder.parent).is_running())
+
+
+def test_the_agent_remembers_its_line_until_told_to_forget(federation):
+    plant = federation.join("north")
+    file, root = stations_file(federation.folder), plant.folder.parent
+
+    def inspects(*options):
+        starts = federation.log("north").count("is dialling")
+        federation.start_agent("north", *options)
+        until(lambda: federation.log("north").count("is dialling") > starts)
+        running = api.Home.open(root).is_running()
+        federation.kill("north")
+        until(lambda: not api.Home.open(root).is_running())
+        return running
+
+    (federation.folder / "north.log").touch()
+    assert inspects("--stations", file)
+    assert command("client", "run", "--home", root, "--host", "no host", check=False).returncode == 1
+    assert inspects()
+    file.unlink()
+    assert "--forget-line" in command("client", "run", "--home", root, check=False).stderr
+    assert not inspects("--forget-line")
+    assert plant.database.setting("line") == "{}"
