@@ -97,3 +97,14 @@ def test_a_camera_is_inspected_live_and_its_loss_is_an_alarm(tmp_path):
         shown.frame = picture(150, suffix=".jpg")
         until(lambda: client.verdicts(verdict="nok") and not client.alarms())
         assert "secret" not in str([*api.history(client.home), client.station()])
+
+
+def test_a_file_that_is_moved_to_an_archive_is_not_a_new_part(tmp_path, share):
+    (share / "1.png").write_bytes(picture())
+    with serving(tmp_path, FOLDER) as client:
+        judged(client, 1)
+    (share / "1.png").rename(share / "night/1.png")
+    os.link(share / "night/1.png", share / "night/2.png")  # alike in all but its name
+    with serving(tmp_path, FOLDER) as client:
+        until(lambda: client.verdicts(part_id="2"))
+        assert judged(client, 2) == [("1", "ok"), ("2", "ok")]

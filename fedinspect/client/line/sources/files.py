@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -18,7 +18,7 @@ from fedinspect.datasets.images import (
     decode,
     encode,
 )
-from fedinspect.datasets.tables import TABLE_SUFFIXES, read_table
+from fedinspect.datasets.tables import TABLE_SUFFIXES, Table, read_table
 from fedinspect.datasets.video import VIDEO_SUFFIXES, Video
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import Inspector
@@ -56,6 +56,10 @@ class Arrival:
         suffix = self.path.suffix.lower()
         return "video" if suffix in VIDEO_SUFFIXES else "table" if suffix in TABLE_SUFFIXES else "single"
 
+    @property
+    def is_log(self) -> bool:
+        return self.path.suffix.lower() in _LOGS
+
     def digest(self, size: int | None = None) -> str:
         """With `size`, that of the file when it was that long."""
         return hashlib.sha256(memoryview(self.content)[:size]).hexdigest()
@@ -66,7 +70,23 @@ class Arrival:
         return (self.size == size or grown) and self.digest(size) == digest
 
     def is_log_grown_from(self, size: int, digest: str) -> bool:
-        return self.path.suffix.lower() in _LOGS and self.size > size > 0 and self.continues(size, digest)
+        return self.is_log and self.size > size > 0 and self.continues(size, digest)
+
+    def whole_rows(self, size: int | None = None) -> Self:
+        """Return a log up to its last line end within `size`. A writer that buffers stops anywhere."""
+        end = 1 + max(self.content.rfind(mark, 0, size) for mark in (b"\n", b"\r"))
+        return replace(self, size=end, content=self.content[:end])
+
+    def still_done(self, size: int, done: int) -> int:
+        """Of the parts judged when the file had this size, a row that has gone on since does not count."""
+        if not (self.is_log and 0 < size < self.size) or set(self.content[size - 1 : size + 1]) & set(
+            b"\r\n"
+        ):
+            return done
+        try:
+            return min(done, len(read_table(self.path, content=self.whole_rows(size).content)))
+        except UserError:
+            return 0
 
     def looks_whole(self) -> bool:
         suffix = self.path.suffix.lower()
@@ -80,7 +100,7 @@ class Arrival:
             if suffix == ".json":
                 return self.content.rstrip().endswith(b"}")
             # A row that is cut off can look like one with a smaller number.
-            ends_in_a_row = suffix in _LOGS and not self.content.rstrip(b"\0").endswith((b"\n", b"\r"))
+            ends_in_a_row = self.is_log and not self.content.rstrip(b"\0").endswith((b"\n", b"\r"))
             return not ends_in_a_row and bool(read_table(self.path, content=self.content))
         except UserError:
             return False
@@ -129,8 +149,18 @@ class Arrival:
             return
         heading = table.find(*PART_HEADINGS)
         ids = table.texts(heading) if heading else [""] * len(rows)
+        cut_off = self._cut_off_line(table)
         for line, name, row in islice(zip(table.lines, ids, rows, strict=True), done, None):
-            yield Part(row, _printable(name[:MAX_PART_ID]) or self._part_id(f"#{line}"), "folder")
+            if line == cut_off:
+                yield Part(b"", self._part_id(f"#{line}"), "folder", "the row is not written to its end")
+            else:
+                yield Part(row, _printable(name[:MAX_PART_ID]) or self._part_id(f"#{line}"), "folder")
+
+    def _cut_off_line(self, table: Table) -> int | None:
+        """Its missing cells would be taken for gaps."""
+        rest = self.content[self.whole_rows().size :] if self.is_log else b""
+        lacks_cells = rest and max(map(rest.count, b"\t;|,")) < len(table.columns) - 1
+        return len(self.content.splitlines()) if lacks_cells else None
 
 
 def _printable(name: str) -> str:

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from fedinspect.client.line.sources.files import Arrival, suffixes_for
-from fedinspect.client.line.station import Part, Station, UnavailableError
+from fedinspect.client.line.station import MAX_INPUT_BYTES, Part, Station, UnavailableError
 from fedinspect.client.line.stations import Line
+from fedinspect.datasets.tables import TABLE_SUFFIXES
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import Inspector
 
@@ -36,6 +37,12 @@ def _mount_of(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if folder.is_mount())
 
 
+def _likeness(name: str, stamp: str) -> tuple[str, str]:
+    """What a file keeps when it is moved. A table's rows are the same parts under any name."""
+    own = os.path.basename(name)  # noqa: PTH119 - far quicker, for a large folder
+    return "" if own.lower().endswith(tuple(TABLE_SUFFIXES)) else own, stamp
+
+
 class HotFolder:
     """The source may also be one file, such as a video or a log that grows."""
 
@@ -47,9 +54,13 @@ class HotFolder:
         known = self._database.rows("SELECT name, stamp FROM seen_files WHERE station = ?", station.name)
         self._handled = {os.fsdecode(row["name"]): row["stamp"] for row in known}
         self._newcomers: dict[str, _Newcomer] = {}
+        self._index_likenesses()
         self._heard_at, self._tidied_at = time.monotonic(), 0.0
         line.repeat(self._poll, min(0.2, station.settings.settle / 2), (station.name, "source"))
         line.repeat(self._notice_silence, 5)
+
+    def _index_likenesses(self) -> None:
+        self._alike = {_likeness(name, stamp): name for name, stamp in self._handled.items()}
 
     def _alarm(self, message: str | None) -> None:
         self._line.alarms.set(self._station.name, "source", message)
@@ -125,15 +136,30 @@ class HotFolder:
         if waiting and waiting.stamp == stamp and time.monotonic() - waiting.since < settle:
             return
         arrival = Arrival.read(Path(name))
-        digest = arrival.digest()
-        if waiting and arrival.is_log_grown_from(waiting.stamp[1], waiting.digest) and arrival.looks_whole():
-            self._handle(name, stamp, arrival, digest)  # it may never rest
+        if arrival.is_log and arrival.size > MAX_INPUT_BYTES:
+            raise OSError(0, f"it is over {MAX_INPUT_BYTES >> 20} MB; move it away, and start a new one")
+        digest, rows = arrival.digest(), arrival.whole_rows() if arrival.is_log else arrival
+        called = self._alike.get(_likeness(name, str(stamp)), name)
+        if called != name and self._done(called, arrival):
+            self._handle(name, stamp, arrival, digest, called)  # at once: a new file may take its old name
+        elif waiting and rows.is_log_grown_from(waiting.stamp[1], waiting.digest) and rows.looks_whole():
+            self._handle(name, (stamp[0], rows.size), rows, rows.digest())  # it may never rest
+            self._newcomers[name] = _Newcomer(stamp, time.monotonic(), digest)
         elif not waiting or (waiting.stamp, waiting.digest) != (stamp, digest):
             self._newcomers[name] = _Newcomer(stamp, time.monotonic(), digest)
         elif time.monotonic() - waiting.since > PATIENCE * settle or arrival.looks_whole():
             self._handle(name, stamp, arrival, digest)
 
-    def _handle(self, name: str, stamp: Stamp, arrival: Arrival, digest: str) -> None:
+    def _done(self, name: str, arrival: Arrival) -> int:
+        """Return how many of a file's parts were judged under this name."""
+        before = self._database.row(
+            "SELECT * FROM seen_files WHERE station = ? AND name = ?", self._station.name, os.fsencode(name)
+        )
+        if before and arrival.continues(before["size"], before["sha256"]):
+            return arrival.still_done(before["size"], before["parts"])
+        return 0
+
+    def _handle(self, name: str, stamp: Stamp, arrival: Arrival, digest: str, called: str = "") -> None:
         key, inspector = (self._station.name, os.fsencode(name)), self._station.inspector
         assert inspector
 
@@ -143,8 +169,7 @@ class HotFolder:
                 "INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?, ?, ?, ?, NULL)", *key, *values
             )
 
-        before = self._database.row("SELECT * FROM seen_files WHERE station = ? AND name = ?", *key)
-        done = before["parts"] if before and arrival.continues(before["size"], before["sha256"]) else 0
+        done = self._done(called or name, arrival)
         for part in arrival.parts(self._station, inspector, done):
             # What could not be read is no part of the file, and is tried again if the file grows.
             done += not (part.fault and not part.content)
@@ -152,7 +177,7 @@ class HotFolder:
                 return
         with self._line.plumbing.writing:
             remember(done, True)
-        self._handled[name] = str(stamp)
+        self._handled[name], self._alike[_likeness(name, str(stamp))] = str(stamp), name
 
     def _inspect(self, part: Part, along: Callable[[], None]) -> bool:
         """A file can wait for its turn. Tell whether that came before the line stopped."""
@@ -178,3 +203,4 @@ class HotFolder:
             elif since and now - since > _REMEMBER_GONE:
                 self._database.run("DELETE FROM seen_files WHERE rowid = ?", row["rowid"])
                 self._handled.pop(name, None)
+        self._index_likenesses()
