@@ -57,6 +57,7 @@ class Service:
             self.line = line = Line(self._home, self._settings)
             opened.callback(line.close)
             tls, logins = self._protection()
+            self._open_broker(opened)  # first, since its queue begins at the next verdict
             cameras = self._open_sources()
             self._open_for_machines(opened, cameras, tls, logins)
 
@@ -130,11 +131,13 @@ class Service:
 
             tags = opened.enter_context(closing(TagServer(line, cameras, self._address, self._name, logins)))
             self.addresses["OPC UA"] = tags.url
-        if settings.mqtt:
+
+    def _open_broker(self, opened: ExitStack) -> None:
+        if broker := self._settings.mqtt:
             from fedinspect.client.line.interfaces.mqtt import Publisher
 
-            opened.enter_context(closing(Publisher(line, settings.mqtt)))
-            self.addresses["MQTT"] = settings.mqtt.url
+            opened.enter_context(closing(Publisher(self.line, broker)))
+            self.addresses["MQTT"] = broker.url
         else:
             self._home.database.set(**{PUBLISHED: None})
 

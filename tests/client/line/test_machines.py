@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from fedinspect.client.line.history import retention
+from fedinspect.client.line.history import retention, verdicts
+from fedinspect.client.line.service import Service
 from fedinspect.client.line.settings import Keeping
+from fedinspect.client.line.station import Part
 from fedinspect.web.certificates import Authority
 from tests.rig.federation import until
 from tests.rig.line import (
@@ -162,6 +165,42 @@ def test_a_broker_with_tls_and_passwords_gets_what_it_first_refused(tmp_path):
         until(lambda: part_ids(heard) == ["refused"])
 
 
+@needs_broker
+def test_what_a_folder_held_at_the_first_start_is_published(tmp_path, monkeypatch):
+    def slowly(service):
+        cameras = open_sources(service)
+        until(lambda: verdicts.last_id(service.line.home))
+        return cameras
+
+    open_sources, port, heard = Service._open_sources, free_port(), []
+    monkeypatch.setattr(Service, "_open_sources", slowly)
+    (tmp_path / "early.png").write_bytes(picture())
+    with (
+        broker(tmp_path, port),
+        subscriber(port, lambda *message: heard.append(message)),
+        serving(tmp_path, {"source": "early.png", "settle": 0.01}, mqtt={"url": f"mqtt://127.0.0.1:{port}"}),
+    ):
+        until(lambda: part_ids(heard) == ["early"])
+
+
+@needs_broker
+def test_one_refused_station_does_not_flood_the_broker_with_the_others(tmp_path):
+    port, heard, stations = free_port(), [], {name: {"release": "current"} for name in ("press", "oven")}
+    (tmp_path / "acl").write_text("topic deny fedinspect/oven/#\ntopic #\n")
+    with (
+        broker(tmp_path, port, f"allow_anonymous true\nacl_file {tmp_path / 'acl'}"),
+        subscriber(port, lambda *message: heard.append(message)),
+        serving(tmp_path, stations=stations, mqtt={"url": f"mqtt://127.0.0.1:{port}"}) as client,
+    ):
+        client.inspect(picture(), "refused", "oven")
+        until(lambda: client.alarms() == ["mqtt"])
+        client.inspect(picture(), "behind it")
+        for kind in ("drift", "update"):  # each is told before a retry
+            client.line.alarms.set("elsewhere", kind, "a mark")
+            until(lambda: any(kind in text for topic, text in heard if topic.endswith("alarms")))  # noqa: B023
+        assert part_ids(heard) == []
+
+
 def test_a_plc_gets_each_parts_verdict_by_handshake(tmp_path):
     async def cycle(client):
         async with PlcClient(client.service.addresses["OPC UA"]) as connection:
@@ -189,6 +228,26 @@ def test_a_plc_gets_each_parts_verdict_by_handshake(tmp_path):
             assert [(v["part_id"], v["via"]) for v in client.verdicts(station="press")] == [
                 (n, "opcua") for n in "ABC"
             ]
+
+
+def test_a_plc_gets_neither_a_late_verdict_nor_the_better_of_two(tmp_path):
+    async def cycle(client):
+        def send(*rusts):
+            for rust in rusts:
+                client.line.station("press").inspect(Part(picture(rust), "A", arrived=time.monotonic() + 60))
+
+        async with PlcClient(client.service.addresses["OPC UA"]) as connection:
+            plc = Plc(connection, "press")
+            send(150, 0)
+            assert await plc.cycle(PartId="A") == (2, "nok")
+            assert await plc.cycle(PartId="A") == (4, "error")
+            send(0)  # too late, and the next part has the same carrier
+            assert await plc.cycle(PartId="A") == (4, "error")
+            send(0)
+            assert await plc.cycle(PartId="A") == (1, "ok")
+
+    with serving(tmp_path, {"deadline": 0.5}, opcua_port=0) as client:
+        asyncio.run(cycle(client))
 
 
 def test_secured_opc_ua_takes_only_encryption_and_tokens(tmp_path):

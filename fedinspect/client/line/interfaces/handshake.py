@@ -24,6 +24,7 @@ from fedinspect.errors import UserError
 from fedinspect.progress import log
 
 CODES = {"": 0, "ok": 1, "nok": 2, "unsure": 3, "error": 4}
+_WORST_FIRST = ("nok", "error", "unsure", "ok")
 _FROM_THE_PLC = {"Trigger": False, "Acknowledge": False, "PartId": "", "Image": b""}
 _NO_RESULT = {"Done": False, "Verdict": 0, "VerdictText": "", "Score": math.nan, "Reason": "", "ToLab": False}
 _TYPES = {
@@ -46,6 +47,8 @@ class Handshake:
         self._written, self._risen = asyncio.Event(), set[str]()
         self._levels = {"Trigger": False, "Acknowledge": False}
         self._answered = verdicts.last_id(line.home)
+        self._missed: str | None = None
+        """The part whose picture did not come for the last trigger."""
 
     def _id(self, name: str) -> ua.NodeId:
         return ua.NodeId(ua.String(name), ua.Int16(self._namespace))
@@ -148,12 +151,21 @@ class Handshake:
     def _await_part(self, part_id: str) -> Record:
         """The picture comes by another way. Only its part id can tell that it is this part's."""
         ends = time.monotonic() + self._station.settings.deadline
+
+        def unanswered() -> list[dict[str, Any]]:
+            rows = verdicts.search(self._line.home, station=self._station.name, part_id=part_id)
+            return [row for row in rows if row["id"] > self._answered]
+
+        # Where a PLC uses one id again, a picture that came too late is of the part before.
+        if late := part_id == self._missed and unanswered():
+            self._answered = late[0]["id"]
+        self._missed = None
         while part_id and time.monotonic() < ends:
-            for row in verdicts.search(self._line.home, station=self._station.name, part_id=part_id, limit=1):
-                if row["id"] > self._answered:
-                    self._answered = row["id"]
-                    return verdicts.public(row)
+            if rows := unanswered():
+                self._answered = rows[0]["id"]
+                return verdicts.public(min(rows, key=lambda row: _WORST_FIRST.index(row["verdict"])))
             time.sleep(0.01)
+        self._missed = None if late else part_id or None
         fault = "no picture of this part came in time" if part_id else "the trigger came with no PartId"
         record = self._station.inspect(Part(b"", part_id, "opcua", fault))
         self._answered = record["id"]

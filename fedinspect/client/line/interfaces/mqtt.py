@@ -40,7 +40,7 @@ class Publisher:
         if self._database.setting(PUBLISHED) is None:
             self._database.set(**{PUBLISHED: verdicts.last_id(line.home)})
         self._published = self._saved = self._database.setting(PUBLISHED)
-        self._saved_at, self._alarms_told = 0.0, ""
+        self._saved_at, self._alarms_told, self._at_once = 0.0, "", _AT_ONCE
         self._news, self._answering = threading.Event(), threading.Condition()
         self._answers: dict[int, ReasonCode] = {}
         line.plumbing.listeners.append(self._news.set)
@@ -107,18 +107,20 @@ class Publisher:
             self._alarms_told = alarms
             self._deliver([("status", "online"), ("alarms", alarms)], retain=True)
         rows = self._database.rows(
-            "SELECT * FROM verdicts WHERE id > ? ORDER BY id LIMIT ?", self._published, _AT_ONCE
+            "SELECT * FROM verdicts WHERE id > ? ORDER BY id LIMIT ?", self._published, self._at_once
         )
         answers = self._deliver(
             [(f"{row['station']}/verdict", json.dumps(verdicts.public(row))) for row in rows]
         )
         for row, answer in zip(rows, answers, strict=False):
             if answer.is_failure:
+                self._at_once = 1  # else each retry would repeat the other stations' verdicts
                 raise UserError(
                     f"The broker refuses the verdicts of {row['station']} ({answer}). They are kept."
                 )
             self._published = row["id"]
-        if len(rows) == _AT_ONCE:
+        if len(rows) == self._at_once:
+            self._at_once = _AT_ONCE
             self._news.set()
         if time.monotonic() - self._saved_at > 1:
             self._save()
