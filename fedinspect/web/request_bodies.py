@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from fedinspect.federation.documents import RefusedError
 
+MAX_FORM_BYTES = 4096
 _LONGEST_SILENCE = 60
 
 
@@ -26,4 +27,4 @@ async def read_body(request: Request, most_bytes: int) -> bytes:
 
 
 async def read_form(request: Request) -> dict[str, str]:
-    return dict(parse_qsl((await read_body(request, 4096)).decode(errors="replace")))
+    return dict(parse_qsl((await read_body(request, MAX_FORM_BYTES)).decode(errors="replace")))

@@ -79,6 +79,14 @@ class LineHome(Home):
     def keys(self) -> Path:
         return self.folder / "keys"
 
+    def _after_restore(self) -> None:
+        """Ids given out since the backup are still about, at the lab and behind the broker."""
+        for table in ("verdicts", "checks"):
+            self.database.run("DELETE FROM sqlite_sequence WHERE name = ?", table)
+            self.database.run("INSERT INTO sqlite_sequence VALUES (?, ?)", table, int(1000 * time.time()))
+        self.database.run("UPDATE verdicts SET file = NULL WHERE label IS NULL")  # no backup holds those
+        self.record(local_user(), "", "restored a backup")
+
     def record(self, who: str, station: str, what: str, detail: str = "") -> None:
         """Add to the history that an audit sees."""
         self.database.run(

@@ -86,6 +86,11 @@ class Station:
 
     def take_up(self, key: str, inspector: Inspector) -> None:
         """Swap in a loaded release. Parts in hand finish with the one that they began with."""
+        if (self.settings.threshold or 0) > 1 and inspector.usecase.task != "anomaly":
+            raise UserError(
+                f"The scores at '{self.name}' go up to 1, so a threshold of {self.settings.threshold:g} "
+                "would pass every part. Lower it."
+            )
         lab = Lab(self._home, self.name, Policy(budget=self.settings.lab_budget), inspector)
         lab.recall()  # the bulk of it, while parts go on being stored
         with self._plumbing.writing:

@@ -144,7 +144,10 @@ def test_retention_bounds_the_disk_and_spares_what_awaits_or_carries_a_label(tmp
         assert retention.enforce(client.home, Keeping(gigabytes=0.0015)) is None
         assert 1e6 < sum(file.stat().st_size for file in client.home.folder.rglob("*.bmp")) < 1.5e6
         assert (len(client.verdicts()), with_picture() >= spared | {60}) == (60, True)
+        client.line.alarms.set("press", "source", "away")
         retention.enforce(client.home, Keeping(days=1e-9))
+        events = {entry.get("what") for entry in api.history(client.home)}
+        assert ("source alarm" in events, "started the release" in events) == (False, True)
         assert {verdict["id"] for verdict in client.verdicts()} == with_picture() == spared
         assert len(list(client.home.folder.rglob("*.bmp"))) == len(spared)
         assert "must be kept" in retention.enforce(client.home, Keeping(gigabytes=1e-6))
@@ -172,11 +175,19 @@ def test_the_audit_export_holds_everything_and_no_formula(tmp_path):
 def test_a_backup_brings_back_verdicts_labels_and_the_release(tmp_path):
     with serving(tmp_path) as client:
         client.label("ok", id=client.inspect(picture(), "A")["id"])
+        client.inspect(picture(), "B")
         client.home.backup(tmp_path / "backup")
+        since = client.inspect(picture())["id"]
     (tmp_path / "new").mkdir()
     api.Home.restore(tmp_path / "backup", tmp_path / "new/home")
     with serving(tmp_path / "new") as client:
-        assert (labels(client), client.get("/v1/verdicts/1/picture").content) == ({"A": "ok"}, picture())
+        assert (labels(client), client.get("/v1/verdicts/1/picture").content) == (
+            {"A": "ok", "B": None},
+            picture(),
+        )
+        assert "/v1/verdicts/2/picture" not in client.get("/").text
+        assert client.inspect(picture())["id"] > since
+        assert "no verdict" in client.label("nok", id=since).json()["problems"][0]
 
 
 def test_the_first_format_opens(tmp_path):

@@ -67,6 +67,10 @@ def test_bad_requests_are_told_the_cause(client):
             422,
             "id",
         ),
+        (client.post("/v1/labels", data={"id": 1}), 415, "Content-Type: application/json"),
+        (client.label("bad", id=1), 422, "body.label.result: Input should be 'ok'"),
+        (client.get("/v1/audit?since=0001-01-01"), 400, "out of range"),
+        (client.post("/login", content=bytes(5000)), 413, "limit"),
         (client.post("/v1/stations/press/rollback"), 400, "who you are"),
         (client.post("/v1/stations/press/approve?by=me"), 400, "No release awaits"),
     ):
@@ -98,6 +102,17 @@ def test_a_stations_threshold_decides_and_its_change_is_on_record(tmp_path):
             ]
     changes = [entry for entry in api.history(client.home) if entry.get("what") == "set threshold"]
     assert [(entry["detail"], bool(entry["who"])) for entry in changes] == [("0.99", True), ("0.2", True)]
+
+
+def test_a_threshold_that_no_score_reaches_passes_nothing(tmp_path):
+    service = api.Service(
+        api.Home.open(tmp_path / "home", create=True),
+        api.load_line(stations_file(tmp_path, {"threshold": 40})),
+    )
+    with pytest.raises(UserError, match="would pass every part"):
+        service.serve(lambda _: service.stop())
+    with serving(tmp_path, {"threshold": 40}) as client:  # a restart, which other stations must survive
+        assert (client.inspect(picture(150))["verdict"], client.alarms()) == ("error", ["release"])
 
 
 def test_past_the_deadline_the_verdict_is_error_and_stays_so(tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,10 @@ import tritonclient.grpc as triton
 from asyncua import Client as PlcClient
 
 from fedinspect.api import line as api
+from fedinspect.client.line.sources import hot_folder
+from fedinspect.client.releases import current_release
+from fedinspect.server import usecases
+from fedinspect.shared_models.inspection import open_inspector
 from fedinspect.shared_models.tasks import read_sound_data
 from tests.rig.federation import until
 from tests.rig.line import Plc, picture, serving, tensor
@@ -30,6 +35,8 @@ def test_rows_come_by_rest_grpc_and_opc_ua(tmp_path, station):
         answer = client.post("/v1/inspect", json=BAD_ROW | {"part_id": "A"}).json()
         assert (answer["verdict"], answer["part_id"]) == ("nok", "A")
         assert "clamping force" in client.get(f"/parts/{answer['id']}").text
+        odd = client.inspect(json.dumps(GOOD_ROW | {"shift": "\ud800<b>"}))
+        assert "?&lt;b&gt;" in client.get(f"/parts/{odd['id']}").text
         for wrong in (picture(), b"{}", json.dumps(GOOD_ROW | {"screw speed": "fast"})):
             assert client.inspect(wrong)["verdict"] == "error"
 
@@ -48,7 +55,7 @@ def test_rows_come_by_rest_grpc_and_opc_ua(tmp_path, station):
 
 
 def test_a_stations_threshold_does_not_pass_a_new_combination(tmp_path, station):
-    with serving(tmp_path, station | {"threshold": 2}) as client:
+    with serving(tmp_path, station | {"threshold": 1}) as client:
         assert [client.inspect(json.dumps(row))["verdict"] for row in (BAD_ROW, NEW_ROW)] == ["ok", "unsure"]
 
 
@@ -76,3 +83,70 @@ def test_labelled_rows_become_training_data_as_the_model_read_them(tmp_path, sta
             client.label(result, id=client.inspect(json.dumps(row))["id"]).raise_for_status()
     rows = read_sound_data(process_usecase(), api.station_examples(client.home, "press")).images
     assert sorted((row.classes[0], str(row.values[1])) for row in rows) == [(0, "240.5"), (1, "nan")]
+
+
+def log_line(*cells):
+    return ";".join(map(str, cells)) + "\n"
+
+
+def verdicts_so_far(client, last):
+    until(lambda: client.verdicts(part_id=last))
+    return [(verdict["part_id"], verdict["verdict"]) for verdict in client.verdicts()]
+
+
+def append(log, text):
+    with log.open("a") as file:
+        file.write(text)
+
+
+def test_a_row_that_is_cut_off_is_not_passed_and_is_judged_once_whole(tmp_path, station):
+    log, good, bad = tmp_path / "log.csv", log_line("A", *GOOD_ROW.values()), log_line("B", *BAD_ROW.values())
+    log.write_text(log_line("Serial", *GOOD_ROW) + good + bad[:12])
+    with serving(tmp_path, station | {"source": log.name, "settle": 0.01}) as client:
+        assert verdicts_so_far(client, "log#3") == [("A", "ok"), ("log#3", "error")]
+        append(log, bad[12:] + good.replace("A;", "C;")[:-2])  # within the last number, which cannot be told
+        assert verdicts_so_far(client, "C")[2] == ("B", "nok")
+        append(log, good[-2:] + good.replace("A;", "D;"))
+        assert verdicts_so_far(client, "D")[4:] == [("C", "ok"), ("D", "ok")]
+
+
+def test_a_log_that_always_ends_within_a_row_is_followed(tmp_path, station, monkeypatch):
+    monkeypatch.setattr(hot_folder, "PATIENCE", 10**6)
+    log, row = tmp_path / "log.csv", log_line("", *GOOD_ROW.values())
+    log.write_text(log_line("Serial", *GOOD_ROW) + "P")
+    with serving(tmp_path, station | {"source": log.name, "settle": 0.01}) as client:
+        numbers = iter(range(10**6))
+        until(lambda: append(log, f"{next(numbers)}{row}P") or len(client.verdicts()) > 5)
+        found = verdicts_so_far(client, "P5")
+        assert found == [(f"P{number}", "ok") for number in range(len(found))]
+
+
+def test_a_rotated_log_is_not_judged_again_and_an_overgrown_one_is_an_alarm(tmp_path, station, monkeypatch):
+    (log := tmp_path / "logs/now.csv").parent.mkdir()
+    log.write_text(log_line("Serial", *GOOD_ROW) + log_line("A", *GOOD_ROW.values()))
+    with serving(tmp_path, station | {"source": "logs", "settle": 0.01}) as client:
+        until(lambda: client.home.database.row("SELECT * FROM seen_files WHERE stamp != ''"))
+        log.rename(log.with_name("monday.csv"))
+        log.write_text(log_line("Serial", *GOOD_ROW) + log_line("B", *BAD_ROW.values()))
+        assert verdicts_so_far(client, "B") == [("A", "ok"), ("B", "nok")]
+        monkeypatch.setattr(hot_folder, "MAX_INPUT_BYTES", log.stat().st_size)
+        append(log, log_line("C", *GOOD_ROW.values()))
+        until(lambda: client.alarms() == ["source"])
+
+
+def test_the_federation_learns_what_was_labelled_on_the_line(federation, station):
+    """The plant's table has no part of this material, so only the line can have taught it."""
+    usecase, plant = process_usecase(masking=False, training={"rounds": 2}), federation.join("home")
+    usecases.add(federation.home, usecase)
+    federation.contribute("home", usecase.id, Path(station["release"]).parents[1] / "parts.csv")
+    material, unheard = {next(iter(GOOD_ROW)): "PEEK"}, "no plant trained on"
+    with serving(federation.folder, station) as client:
+        for number in range(40):
+            answer = client.inspect(json.dumps(GOOD_ROW | material | {"screw speed": 110 + number / 2}))
+            assert unheard in answer["reason"]
+            client.label("ok", id=answer["id"]).raise_for_status()
+    federation.start_agent("home")
+    federation.await_end(federation.train(usecase.id, quorum=1))
+    learnt = open_inspector(until(lambda: current_release(plant, usecase.id)))
+    assert unheard not in learnt.inspect(GOOD_ROW | material).reason
+    assert unheard in learnt.inspect(GOOD_ROW | dict.fromkeys(material, "PTFE")).reason

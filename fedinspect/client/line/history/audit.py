@@ -27,7 +27,10 @@ def history(
     home: LineHome, since: datetime | None = None, until: datetime | None = None
 ) -> Iterator[dict[str, Any]]:
     """Reads in pieces, so that a slow reader holds up nothing. A time without a zone is local."""
-    span = (since.timestamp() if since else 0, until.timestamp() if until else float("inf"))
+    try:
+        span = (since.timestamp() if since else 0, until.timestamp() if until else float("inf"))
+    except (ValueError, OverflowError) as error:
+        raise UserError("That time is out of range. Leave it out to set no limit.") from error
 
     def rows(table: str) -> Iterator[dict[str, Any]]:
         query = f"SELECT * FROM {table} WHERE id > ? AND time >= ? AND time < ? ORDER BY id LIMIT ?"  # noqa: S608

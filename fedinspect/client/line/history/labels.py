@@ -146,7 +146,7 @@ def add_labels(
     for place, label in labels:
         try:
             if not (who or label.by):
-                raise UserError("Say who the label is by, in 'by'.")
+                raise UserError("Say who the label is by, in its 'by' or with ?by=NAME.")
             names = " via ".join(dict.fromkeys(filter(None, (label.by, who))))
             if add_label(home, label, names, via=via):
                 receipt.stored += 1

@@ -18,11 +18,14 @@ _AT_ONCE = 200
 
 
 def enforce(home: LineHome, keep: Keeping) -> str | None:
-    """Remove old verdicts; then, for room, the oldest pictures before more verdicts. Return any trouble."""
+    """Remove old verdicts and alarms; then, for room, pictures before more verdicts. Return any trouble."""
     oldest, allowed = time.time() - keep.days * 86_400, keep.gigabytes * 1e9
     removed = 0
     while count := _remove_verdicts(home, before=oldest):
         removed += count
+    home.database.run(
+        "DELETE FROM events WHERE who = ? AND what LIKE '% alarm%' AND time < ?", SERVICE, oldest
+    )
     # Pictures may use what the verdicts leave. Without the margin, another program could fill the disk.
     excess = max(
         _picture_bytes(home) + _database_bytes(home) - allowed, 2 * LOW_DISK_BYTES - home.free_bytes()

@@ -9,9 +9,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from fedinspect.errors import UserError
 from fedinspect.hosts import is_loopback
 from fedinspect.web.login import Logins
-from fedinspect.web.request_bodies import read_body
+from fedinspect.web.request_bodies import MAX_FORM_BYTES, read_body
 
-MAX_FORM_BYTES = 16 << 20
+MAX_UPLOAD_BYTES = 16 << 20
 _OPEN = frozenset({"/health", "/login"})
 
 
@@ -48,7 +48,8 @@ class Door:
             turned_away = refusal(400, "The request's Host or Origin is malformed.")
         if not turned_away and request.method == "POST" and not scope["path"].endswith("/inspect"):
             try:
-                receive = replaying(await read_body(request, MAX_FORM_BYTES), receive)
+                most = MAX_FORM_BYTES if scope["path"] in _OPEN else MAX_UPLOAD_BYTES
+                receive = replaying(await read_body(request, most), receive)
             except UserError as error:
                 turned_away = refusal(413, str(error))
         await (turned_away or self._app)(scope, receive, send)

@@ -9,10 +9,11 @@ from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import Discriminator, Tag
 from starlette import datastructures
 from starlette.responses import JSONResponse, StreamingResponse
 
@@ -46,6 +47,10 @@ PARTS_AT_ONCE = 128
 By = Annotated[str | None, Query(max_length=200, description="Who asks; needed where there are no accounts")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Id = Annotated[int, Query(ge=0, le=MAX_ID)]
+OneOrMore = Annotated[
+    Annotated[list[Label], Tag("labels")] | Annotated[Label, Tag("label")],
+    Discriminator(lambda given: "labels" if isinstance(given, list) else "label"),
+]
 
 
 def _who(request: Request, by: By = None) -> str | None:
@@ -64,6 +69,8 @@ Someone = Annotated[str, Depends(_someone)]
 
 async def _refuse(_request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):
+            return refusal(415, "Send the body with the header 'Content-Type: application/json'.")
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10])
         return refusal(422, "; ".join(faults))
     if isinstance(error, UnavailableError | sqlite3.OperationalError | OSError):
@@ -201,7 +208,7 @@ def _labelling(routes: APIRouter, line: Line) -> None:
         ]
 
     @routes.post("/v1/labels", responses=refused)
-    def add_labels(given: list[Label] | Label, who: Who, response: Response) -> Receipt:
+    def add_labels(given: Annotated[OneOrMore, Body()], who: Who, response: Response) -> Receipt:
         """Store results, in any order. Those that fit a part are stored even if others do not."""
         placed = (
             [(f"Label {at}: ", one) for at, one in enumerate(given, 1)]
@@ -212,7 +219,7 @@ def _labelling(routes: APIRouter, line: Line) -> None:
 
     @routes.post("/v1/labels/file", responses=refused)
     def import_labels(file: UploadFile, who: Who, response: Response) -> Receipt:
-        """Store a CSV, Excel or Parquet table with the columns `part_id` and `result`."""
+        """Store a CSV, Excel or Parquet table with the columns `part_id` and `result`, as a form's `file`."""
         name = Path(PureWindowsPath(file.filename or "results.csv").name)
         return learnt(labels.import_labels(line.home, name, who, file.file.read()), response)
 

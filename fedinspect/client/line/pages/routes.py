@@ -1,14 +1,14 @@
 """The station pages. They only show; their buttons call the REST interface."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 
 from fedinspect.client.line.history import verdicts
 from fedinspect.client.line.history.pictures import size_of
-from fedinspect.client.line.history.verdicts import MAX_ID
 from fedinspect.client.line.home import NotFoundError
+from fedinspect.client.line.interfaces.rest import Id
 from fedinspect.client.line.stations import Line
 from fedinspect.client.sampling import Why
 from fedinspect.pages import page_templates
@@ -17,7 +17,6 @@ from fedinspect.web.login import Logins, address_of
 from fedinspect.web.request_bodies import read_form
 
 _ON_A_PAGE = 24
-Id = Annotated[int, Query(ge=0, le=MAX_ID)]
 
 
 class StationPages:
