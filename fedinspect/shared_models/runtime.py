@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -44,6 +45,13 @@ def _import_openvino() -> ModuleType:
     return module
 
 
+@cache
+def _core() -> Any:
+    """One for the process. Its CPU plugin gives the thread that loads it a stack for signals, and frees
+    that stack when it goes; if another thread lets it go, the next SIGTERM is a segmentation fault."""
+    return _import_openvino().Core()
+
+
 def vet_graph(graph: bytes) -> None:
     """Refuse a graph that is anything more than arithmetic on its own tensors."""
     try:
@@ -74,7 +82,7 @@ class Engine:
 
     def __init__(self, graph: bytes, *, bulk: bool = False, exact: bool = False) -> None:
         vet_graph(graph)
-        core = _import_openvino().Core()
+        core = _core()
         config = {"PERFORMANCE_HINT": "THROUGHPUT" if bulk else "LATENCY", "ENABLE_CPU_PINNING": "NO"}
         if exact:
             config["INFERENCE_PRECISION_HINT"] = "f32"
