@@ -19,3 +19,6 @@ BACKBONES = {
     "mobilenetv3-large": Backbone("mobilenetv3_large_100.ra_in1k", (3, 5, 6), 2),
     "resnet18": Backbone("resnet18.a1_in1k", (2, 3, 4), 1),
 }
+
+PATCH_BACKBONE = Backbone("resnet18.tv_in1k", (2, 3), 1, licence="BSD-3-Clause")
+"""Describes an image cell by cell. Its plainly trained weights tell textures apart better than newer ones."""

@@ -77,8 +77,10 @@ class PatchFeatures(TimmFeatures):
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__(replace(backbone, stages=backbone.stages[:2]))
-        self.channels = self.eval().cells(torch.zeros(1, 32, 32, 3)).shape[1]
+        self.channels = self.eval().cells(torch.zeros(1, 3, 32, 32)).shape[1]
 
-    def cells(self, images: Tensor) -> Tensor:
-        fine, coarse = self(unit_range(images))
-        return torch.cat([nn.functional.avg_pool2d(fine, 3, 2, 1, count_include_pad=False), coarse], 1)
+    def cells(self, images: Tensor, fine_weight: float = 1) -> Tensor:
+        fine, coarse = self(images)
+        return torch.cat(
+            [nn.functional.avg_pool2d(fine, 3, 2, 1, count_include_pad=False) * fine_weight, coarse], 1
+        )

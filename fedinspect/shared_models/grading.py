@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedinspect.shared_models.inspection import Inspection, Verdict
+from fedinspect.shared_models.task import Figure, Scoring
 
 Floats = NDArray[np.float64]
 
@@ -15,6 +16,8 @@ EDGES = np.sinh(np.linspace(-4, 8, 1200))
 """Each bin's upper end: steps of 0.01 around zero, and of 1% far from it."""
 BINS = (len(EDGES),)
 RESAMPLES = 1000
+GATE_TOLERANCES = (0.02, 0.05, 0.05)
+"""For AUROC, good parts passed and defects caught. A vote allows for a small sample on top of these."""
 
 
 def histogram(scores: ArrayLike) -> Floats:
@@ -42,6 +45,29 @@ def auroc_with_interval(good: Sequence[float], defective: Sequence[float]) -> li
 
     resampled = [auroc([random.choice(side, len(side)) for side in sides]) for _ in range(RESAMPLES)]
     return [auroc(sides), *map(float, np.percentile(resampled, (2.5, 97.5)))]
+
+
+def gate_figures(candidate: Scoring, current: Scoring, metric: str, defective: str) -> list[Figure]:
+    """Compare two models by the histograms `good` and `defective`, each at its own threshold."""
+
+    def measure(model: Scoring) -> dict[str, float | None]:
+        good, bad, passes = (
+            model.counts["good"],
+            model.counts[defective],
+            model.facts["threshold"][0] >= EDGES,
+        )
+        return {
+            metric: auroc_of_counts(good, bad),
+            "share of good parts passed": good[passes].sum() / good.sum() if good.any() else None,
+            "share of defects caught": bad[~passes].sum() / bad.sum() if bad.any() else None,
+        }
+
+    pairs = zip(measure(candidate).items(), measure(current).values(), GATE_TOLERANCES, strict=True)
+    return [
+        Figure(name, float(new), float(old), tolerance)
+        for (name, new), old, tolerance in pairs
+        if new is not None and old is not None
+    ]
 
 
 @dataclass(frozen=True)

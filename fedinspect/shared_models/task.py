@@ -177,10 +177,6 @@ class Task(ABC):
         new, old = (outcome.metrics.score if outcome.metrics else None for outcome in outcomes)
         return [] if new is None or old is None else [Figure(self.metric, new, old, self.tolerance)]
 
-    def objection(self, candidate: Metrics, current: Metrics, earlier: UseCase) -> str | None:
-        """Return why the candidate may not replace the release of the earlier use case, or None."""
-        return None
-
     @abstractmethod
     def export(self, model: SharedModel) -> Export:
         """Return the files of a release, or refuse if they disagree with the model."""

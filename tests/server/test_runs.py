@@ -11,6 +11,8 @@ from fedinspect import api
 from fedinspect.client import membership
 from fedinspect.client.releases import current_release
 from fedinspect.client.status import status as plant_status
+from fedinspect.datasets.scenes.nuts import write_nuts
+from fedinspect.datasets.scenes.seams import write_seams
 from fedinspect.errors import UserError
 from fedinspect.server import enrolment, registry, runs, usecases
 from fedinspect.server.status import status
@@ -69,6 +71,29 @@ def test_commands_alone_give_the_same_detector_as_simulate(federation, tiny, cab
 
     with pytest.raises(UserError, match="only be appended"):
         usecases.add(federation.home, tiny)
+
+
+@pytest.mark.parametrize("task", ["anomaly", "seam"])
+def test_graded_task_is_released_and_its_second_run_is_voted_on(federation, task, tmp_path):
+    settings = (
+        {"model": "pixels", "components": 2, "image_size": 32} if task == "anomaly" else {"pretrained": False}
+    )
+    training = {"rounds": 2, "passes": 1, "validation_share": 0.4, "learning_rate": 1e-5}
+    usecases.add(
+        federation.home, api.parse_usecase({"id": task, "task": task, "training": training, **settings})
+    )
+    for style, name in enumerate("ab"):
+        data = tmp_path / f"data-{name}"
+        if task == "anomaly":
+            write_nuts(data, style, None, 16, seed=0)
+        else:
+            write_seams(data, style, 10, 6, seed=0)
+        federation.join(name)
+        federation.contribute(name, task, data)
+        federation.start_agent(name, environment={"OMP_NUM_THREADS": "1"})
+    assert federation.await_end(federation.train(task))["state"] == "released"
+    second = federation.await_end(federation.train(task))
+    assert (second["state"], sorted(second["votes"])) == ("released", ["a", "b"])
 
 
 def test_worse_candidate_is_held_and_rollback_reaches_the_plants(federation):

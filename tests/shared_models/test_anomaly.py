@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,40 +10,31 @@ import torch
 from fedinspect import api
 from fedinspect.datasets.images import decode, encode, read_picture
 from fedinspect.datasets.scenes.nuts import scene, write_nuts
-from fedinspect.shared_models.anomaly import mixture
 from fedinspect.shared_models.anomaly.mixture import Mixture, Moments
 from fedinspect.shared_models.anomaly.regions import detector_parts, pin_of
-from fedinspect.shared_models.grading import auroc_with_interval, histogram, reject_threshold
-from fedinspect.shared_models.task import Local
+from fedinspect.shared_models.grading import auroc_with_interval, reject_threshold
+from fedinspect.shared_models.task import Local, Scoring
 from fedinspect.shared_models.tasks import make_task, read_data
 from tests.rig.federation import command
 
 CENTRES = np.array([[0, 0, 0], [6, 0, 0], [0, 9, 3], [7, 7, -5]])
 
 
-def summed(plants, owners_of, components):
+def refitted(mixture, plants):
     each = []
     for images in plants:
-        moments = Moments(components, 3)
-        for cells in images:
-            moments.add(*owners_of(cells))
+        moments = Moments(mixture)
+        moments.add(images)
         each.append(moments.statistics())
-    return {name: sum(statistics[name] for statistics in each) for name in each[0]}
+    return mixture.refitted({name: sum(statistics[name] for statistics in each) for name in each[0]})
 
 
 def fit(plants):
-    facts = mixture.basis_from(
-        summed(plants, lambda cells: (cells, torch.zeros(len(cells), dtype=torch.long)), 1)
-    )
-    for step in range(8):
-        fitted = Mixture.of(facts, torch.device("cpu"))
-
-        def assign(cells, fitted=fitted):
-            projected = (cells - fitted.centre) @ fitted.axes
-            return projected, fitted.surprise(projected).argmin(1)
-
-        facts |= mixture.refit(summed(plants, assign, len(facts["means"])), grow_to=4 * (step < 2))
-    return facts
+    mixture = Mixture.blank(3)
+    for _ in range(8):
+        mixture, gains = refitted(mixture, plants)
+        mixture = mixture.split(gains, 4)
+    return mixture
 
 
 def test_federated_mixture_equals_the_pooled_fit():
@@ -50,22 +42,36 @@ def test_federated_mixture_equals_the_pooled_fit():
     mixes = [(0.4, 0.3, 0.2, 0.1), (0.1, 0.2, 0.3, 0.4), (0.25,) * 4]
     plants = [
         [
-            torch.tensor(CENTRES[random.choice(4, 200, p=mix)] + random.normal(size=(200, 3))).float()
+            np.float32(CENTRES[random.choice(4, 200, p=mix)] + random.normal(size=(200, 3)))
             for _ in range(count)
         ]
         for mix, count in zip(mixes, (8, 20, 12), strict=True)
     ]
     federated, pooled = fit(plants), fit([[image for plant in plants for image in plant]])
-    for name in Mixture.FACTS:
-        np.testing.assert_allclose(federated[name], pooled[name], atol=1e-4)
-    found = federated["means"] @ np.linalg.inv(federated["axes"]) + federated["centre"]
-    assert np.linalg.norm(found[:, None] - CENTRES, axis=2).min(axis=0).max() < 0.3
+    for name, fact in federated.facts("it").items():
+        np.testing.assert_allclose(fact, pooled.facts("it")[name], atol=1e-3)
+    assert np.linalg.norm(federated.means[:, None] - CENTRES, axis=2).min(axis=0).max() < 0.3
+
+
+def test_few_axes_found_from_sums_give_the_distance_under_the_whole_covariance():
+    random = np.random.default_rng(0)
+    loadings = random.normal(size=(3, 20))
+    images = list(np.float32(5 + random.normal(size=(10, 100, 3)) @ loadings))
+    mixture = refitted(Mixture.blank(20), [images])[0].probing(np.float16(random.normal(size=(20, 4))))
+    mixture = refitted(mixture, [images])[0]
+
+    cells, strangers = np.concatenate(images), np.float32(5 + random.normal(size=(50, 20)))
+    precision = np.linalg.inv(np.cov(cells.T, bias=True) + mixture.noise * np.eye(20))
+    offsets = strangers - cells.mean(axis=0)
+    np.testing.assert_allclose(
+        mixture.surprise(strangers), np.vecdot(offsets @ precision, offsets), rtol=0.01
+    )
 
 
 def test_component_that_few_images_support_never_leaves_the_plant():
-    moments = Moments(2, 3)
-    for image in range(10):
-        moments.add(torch.ones(5, 3), torch.tensor([0, 0, 0, 0, int(image < 2)]))
+    two = replace(Mixture.blank(3), means=np.float32([[0, 0, 0], [9, 9, 9]])).probing(np.ones((3, 1)))
+    moments = Moments(two)
+    moments.add([np.float32([[1, 1, 1], [8 if image < 2 else 1] * 3]) for image in range(10)])
     assert all(values[0].all() and not values[1].any() for values in moments.statistics().values())
 
 
@@ -165,13 +171,16 @@ def test_release_scores_as_it_did_in_training_and_the_gate_holds_a_blunt_one(cha
         task.model_of(release),
     )
     sums = task.phases["score"].contribute(step, model, Local(data, data, ())).statistics
-    own, sharp, blunt = (
-        task.phases["score"].absorb(step, model.facts, sums | {"flawed": flawed}).metrics
-        for flawed in (sums["flawed"], histogram([100]), sums["good"])
-    )
-    assert own == release.manifest.metrics
-    assert task.objection(sharp, own, task.usecase) is None
-    assert "against the current release" in task.objection(blunt, sharp, task.usecase)
+    assert task.phases["score"].absorb(step, model.facts, sums).metrics == release.manifest.metrics
+
+    def losses(counts=sums, threshold=model.facts["threshold"]):
+        figures = task.compare(Scoring({"threshold": threshold}, counts), Scoring(model.facts, sums))
+        return [one.name for one in figures if one.candidate < one.current - one.tolerance]
+
+    assert losses() == []
+    assert task.metric in losses(counts=sums | {"flawed": sums["good"]})
+    assert losses(threshold=np.array([-1])) == ["share of good parts passed"]
+    assert losses(threshold=np.array([1000])) == ["share of defects caught"]
 
 
 def test_feature_model_trains_from_a_given_backbone(tmp_path):

@@ -30,9 +30,7 @@ def test_preprocessing_is_the_papers_at_any_depth_and_orientation():
     ramp = np.tile(np.arange(0, 256, 4, dtype=np.uint16), (32, 1))
     expected = np.rint(255 * (ramp / ramp.max()) ** 0.7)
     for stored in (ramp.astype(np.uint8), ramp * 3, ramp * 200, (ramp * 200).T):
-        np.testing.assert_allclose(
-            scans.prepare(decode(png(stored)), "full-length", (64, 32)), expected, atol=1
-        )
+        np.testing.assert_allclose(scans.tones_of(decode(png(stored))), expected, atol=1)
     shrunk, scaled = (
         scans.prepare(decode(png(ramp + 1)), model, (299, 299)) for model in ("shrink", "scale")
     )

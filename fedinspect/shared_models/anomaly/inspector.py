@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
-import numpy as np
+import safetensors.numpy
 
 from fedinspect.datasets.drawing import Mark, marked, with_heat
-from fedinspect.datasets.flaws import with_flaw
 from fedinspect.datasets.graded import good_and_defective
 from fedinspect.datasets.images import Picture, Pixels, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.shared_models.anomaly.calibration import own_threshold
 from fedinspect.shared_models.anomaly.regions import PARTS, Region, Regions, whole
-from fedinspect.shared_models.anomaly.scoring import heat_of, score_of
+from fedinspect.shared_models.anomaly.scoring import MIXTURES, Scorer, score_of, with_generated_defect
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
 from fedinspect.shared_models.grading import graded_figures
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Verdict
@@ -29,7 +28,8 @@ class AnomalyInspector(Inspector):
         super().__init__(release, bulk=bulk)
         inference, own = release.manifest.inference, own_threshold(release)
         width, height = inference["image_size"]
-        self._canvas, self._scales = (width, height), np.array(inference["scales"])
+        self._canvas = width, height
+        self._scorer = Scorer(self.usecase, self._canvas, safetensors.numpy.load(release.part(MIXTURES)))
         self.threshold: float = inference["threshold"] if own is None else own
         self._engine, self._regions = Engine(release.part(GRAPH), bulk=bulk), None
         if pin := self.usecase.detector:
@@ -46,9 +46,8 @@ class AnomalyInspector(Inspector):
         return self._judge_regions(*self._find(picture))
 
     def _judge_regions(self, regions: list[Region], missing: str) -> Inspection:
-        heats = [
-            heat_of(self._engine(region.at(self._canvas)[None])[0][0], self._scales) for region in regions
-        ]
+        outputs = (self._engine(region.at(self._canvas)[None]) for region in regions)
+        heats = [self._scorer.heat(cells[0], errors[0]) for cells, errors in outputs]
         found = [
             {"box": list(region.box), "score": round(score_of(heat), 4)}
             for region, heat in zip(regions, heats, strict=True)
@@ -72,7 +71,7 @@ class AnomalyInspector(Inspector):
         regions = inspection.findings["regions"]
         for region, heat in zip(regions, inspection.heatmaps, strict=True):
             pixels = with_heat(
-                pixels, heat / max(1, 2 * self.threshold), [corner * scale for corner in region["box"]]
+                pixels, heat / max(0.2, 2 * self.threshold), [corner * scale for corner in region["box"]]
             )
         marks = [Mark(region["box"], f"{region['score']:.1f}", 0) for region in regions if self._regions]
         return marked(Picture(pixels, picture.size), marks)
@@ -89,7 +88,10 @@ class AnomalyInspector(Inspector):
     def _with_generated_defect(self, image: LabelledImage) -> Inspection:
         regions, missing = self._find(read_picture(image.path, enough=self.enough))
         random = image.own_random()
-        flawed = [replace(region, pixels=with_flaw(region.at(self._canvas), random)) for region in regions]
+        flawed = [
+            replace(region, pixels=with_generated_defect(region.at(self._canvas), random))
+            for region in regions
+        ]
         return self._judge_regions(flawed, missing)
 
 

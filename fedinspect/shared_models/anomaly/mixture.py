@@ -1,163 +1,200 @@
-"""A Gaussian mixture fitted from sums alone.
+"""A Gaussian mixture fitted from sums alone. Needs no torch.
 
 It starts as one component and grows by splitting, so no patch is ever needed as a seed. Each cell
-belongs wholly to its likeliest component, which makes the plants' sums those of the pooled data.
+belongs wholly to the nearest mean, which makes the plants' sums those of the pooled data. A component's
+covariance is a few main axes plus noise that is the same in all directions, as in probabilistic PCA.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from fedinspect.errors import UserError
 from fedinspect.shared_models.task import Arrays
 
 Floats = NDArray[np.float64]
+Cells = NDArray[np.float32]
+"""A row for each cell."""
 
-MOST_DIMENSIONS = 96
-RIDGE = 0.03
-"""Added to each covariance's diagonal; the mean variance is 1."""
+NOISE = 0.05
+"""Every component's variance off its axes, as a share of the mean variance of all cells."""
 FEWEST_AT_A_PLANT = 3
 """A plant sends no sum over fewer of its images, since that would come close to one image's features."""
 FEWEST_IN_ALL = 5
-SETTLING_STEPS = 3
+FEWEST_CELLS_TO_SPLIT = 64
+GROWTH = 1.75
+"""Less than double, so that a plain background is not split as often as a part's details."""
+GROWING_AXES = 2
+SHAPING_STEPS = 2
 
 
-def fitting_steps(components: int) -> int:
-    return 1 + math.ceil(math.log2(components)) + SETTLING_STEPS
-
-
-def moment_shapes(components: int, dimensions: int) -> dict[str, tuple[int, ...]]:
-    triangle = dimensions * (dimensions + 1) // 2
-    return {
-        "images": (components,),
-        "mass": (components,),
-        "first": (components, dimensions),
-        "second": (components, triangle),
-    }
-
-
-class Moments:
-    """Adds up, image by image, what each component holds."""
-
-    def __init__(self, components: int, dimensions: int) -> None:
-        self._images = np.zeros(components)
-        self._products = torch.zeros(components, dimensions + 1, dimensions + 1, dtype=torch.float64)
-
-    def add(self, cells: Tensor, owners: Tensor) -> None:
-        """Take all cells of one image, which counts as one whatever their number."""
-        rows = torch.nn.functional.pad(cells.cpu().double(), (1, 0), value=1) / math.sqrt(len(cells))
-        present, counts = owners.cpu().unique(return_counts=True)  # type: ignore[no-untyped-call]
-        self._images[present.tolist()] += 1
-        for owner, own in zip(
-            present.tolist(), torch.split(rows[owners.cpu().argsort()], counts.tolist()), strict=True
-        ):
-            self._products[owner].addmm_(own.T, own)
-
-    def statistics(self) -> Arrays:
-        shared = self._images >= FEWEST_AT_A_PLANT
-        products = self._products.numpy() * shared[:, None, None]
-        rows, columns = np.triu_indices(products.shape[1] - 1)
-        return {
-            "images": self._images * shared,
-            "mass": products[:, 0, 0],
-            "first": products[:, 0, 1:],
-            "second": products[:, rows + 1, columns + 1],
-        }
-
-
-def _gaussians(sums: Arrays) -> tuple[Floats, Floats, Floats]:
-    """Return mass, mean and covariance of the components that enough images support."""
-    supported = sums["images"] >= FEWEST_IN_ALL
-    if not supported.any():
-        raise UserError(
-            f"An anomaly model needs at least {FEWEST_IN_ALL} good images to train on, at plants with "
-            f"{FEWEST_AT_A_PLANT} or more."
-        )
-    mass, first, second = (sums[name][supported] for name in ("mass", "first", "second"))
-    means = first / mass[:, None]
-    rows, columns = np.triu_indices(means.shape[1])
-    products = np.empty((*means.shape, means.shape[1]))
-    products[:, rows, columns] = products[:, columns, rows] = second / mass[:, None]
-    return mass, means, products - means[:, :, None] * means[:, None, :]
+def growing_steps(components: int) -> int:
+    return math.ceil(math.log(components, GROWTH)) + 1
 
 
 def _principal_axes(covariances: Floats) -> tuple[Floats, Floats]:
     """Return variances and axes, largest first, each axis pointing the same way on any machine."""
     variances, axes = np.linalg.eigh(covariances)
-    return variances[..., ::-1].clip(0), (axes * np.where(axes.sum(axis=-2, keepdims=True) < 0, -1, 1))[
-        ..., ::-1
-    ]
+    signs = np.where(axes.sum(axis=-2, keepdims=True) < 0, -1, 1)
+    return variances[..., ::-1].clip(0), (axes * signs)[..., ::-1]
 
 
-def basis_from(sums: Arrays) -> Arrays:
-    """Return the facts of a projection on the main axes, and of a mixture of one there."""
-    _, (mean,), (covariance,) = _gaussians(sums)
-    variances, axes = _principal_axes(covariance)
-    whitening = axes / np.sqrt(variances + 0.1 * variances.mean() + 1e-12) @ axes.T
-    variances, axes = variances[:MOST_DIMENSIONS], axes[:, :MOST_DIMENSIONS]
-    unit = max(float(variances.mean()), 1e-12)
-    basis = {"centre": mean, "axes": axes / math.sqrt(unit), "whitening": whitening}
-    one = _facts(np.ones(1), np.zeros((1, len(variances))), np.diag(variances / unit)[None])
-    return {name: fact.astype(np.float32) for name, fact in basis.items()} | one
+def _inverse_roots(variances: Floats) -> Floats:
+    """Zero for the directions in which a component has nothing but rounding errors."""
+    real = variances > 1e-6 * variances[:, :1] + 1e-12
+    return np.asarray(real / np.sqrt(np.where(real, variances, 1)))[:, None]
 
 
-def refit(sums: Arrays, *, grow_to: int) -> Arrays:
-    """Return the mixture's facts, with the widest components split along their main axis."""
-    mass, means, covariances = _gaussians(sums)
-    variances, axes = _principal_axes(covariances)
-    wide = np.argsort(-mass * variances.sum(axis=1), kind="stable")[: max(0, grow_to - len(mass))]
-    # The mean of half a Gaussian lies this far out.
-    shifts = axes[wide, :, 0] * np.sqrt(variances[wide, :1] * 2 / math.pi)
-    mass[wide] /= 2
-    covariances[wide] -= shifts[:, :, None] * shifts[:, None, :]
-    twins = means[wide] + shifts
-    means[wide] -= shifts
-    return _facts(
-        np.append(mass, mass[wide]), np.vstack([means, twins]), np.vstack([covariances, covariances[wide]])
-    )
-
-
-def _facts(mass: Floats, means: Floats, covariances: Floats) -> Arrays:
-    variances, axes = _principal_axes(covariances)
-    whiteners = axes / np.sqrt(variances + RIDGE)[:, None, :]
-    penalties = np.log(variances + RIDGE).sum(axis=1) - 2 * np.log(mass / mass.sum())
-    facts = {"means": means, "whiteners": whiteners, "penalties": penalties}
-    return {name: fact.astype(np.float32) for name, fact in facts.items()}
+def _spans(owners: NDArray[np.intp]) -> Iterator[tuple[int, slice]]:
+    """Yield each component with its stretch of the sorted owners."""
+    present, starts = np.unique(owners, return_index=True)
+    return zip(present.tolist(), map(slice, starts.tolist(), [*starts[1:].tolist(), None]), strict=True)
 
 
 @dataclass(frozen=True)
 class Mixture:
-    centre: Tensor
-    axes: Tensor
-    whiteners: Tensor
-    """All components' side by side."""
-    offsets: Tensor
-    penalties: Tensor
-
-    FACTS = ("centre", "axes", "means", "whiteners", "penalties")
+    means: NDArray[np.float32]
+    axes: NDArray[np.float16]
+    """Components x dimensions x axes."""
+    variances: NDArray[np.float32]
+    """Along each axis."""
+    noise: NDArray[np.float32]
+    """The variance in every direction; empty before the first fit."""
 
     @classmethod
-    def of(cls, facts: Arrays, device: torch.device) -> Self:
-        centre, axes, means, whiteners, penalties = (
-            torch.tensor(facts[name], device=device) for name in cls.FACTS
-        )
-        offsets = -(means[:, None] @ whiteners).flatten()
-        return cls(centre, axes, whiteners.permute(1, 0, 2).flatten(1), offsets, penalties)
+    def blank(cls, dimensions: int) -> Self:
+        """Return the start of a fit, whose sums give the mean and the whole covariance."""
+        zeros = np.zeros((1, dimensions), np.float32)
+        return cls(zeros, np.eye(dimensions, dtype=np.float16)[None], zeros, np.empty(0, np.float32))
 
-    def project(self, descriptions: Tensor) -> Tensor:
-        """Take maps with channels first to one row for each cell."""
-        return (descriptions.permute(0, 2, 3, 1).flatten(0, 2) - self.centre) @ self.axes
+    @classmethod
+    def of(cls, facts: Arrays, name: str) -> Self:
+        return cls(*(facts[f"{name}.{field.name}"] for field in fields(cls)))
 
-    def surprise(self, cells: Tensor, penalty_share: float = 1) -> Tensor:
-        """Return twice the negative log-likelihood under each component, less a constant."""
-        whitened = (
-            (cells @ self.whiteners).add_(self.offsets).view(-1, len(self.penalties), self.axes.shape[1])
+    def facts(self, name: str) -> Arrays:
+        return {
+            f"{name}.{field.name}": np.ascontiguousarray(getattr(self, field.name)) for field in fields(self)
+        }
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        each = (len(self.means),)
+        return {"images": each, "cells": each, "squares": each, "offsets": self.means.shape} | {
+            "products": self.axes.shape
+        }
+
+    def closeness(self, cells: Cells) -> Cells:
+        """Return a column for each component, highest at the nearest mean."""
+        closeness: Cells = cells @ self.means.T
+        closeness -= np.square(self.means).sum(axis=1) / 2
+        return closeness
+
+    @cached_property
+    def _explaining(self) -> NDArray[np.float32]:
+        return np.asarray(self.axes * np.sqrt(self.variances / (self.variances + self.noise))[:, None])
+
+    def surprise(self, cells: Cells) -> Cells:
+        """Return each cell's squared Mahalanobis distance from the likelier of its two nearest components.
+
+        That is the exponent of the likelihood. The factor before it is left out, since it would make
+        a sound edge, whose component is wide and rare, as surprising as a faint defect.
+        """
+        closeness, rows = self.closeness(cells), np.arange(len(cells))
+        nearest = closeness.argmax(axis=1)
+        closeness[rows, nearest] = -np.inf
+        owners = np.concatenate([nearest, closeness.argmax(axis=1)])
+        order = owners.argsort(kind="stable")
+        offsets = cells[order % len(cells)]
+        offsets -= self.means[owners[order]]
+        explained, distances = (
+            np.empty((len(order), self.axes.shape[2]), np.float32),
+            np.empty_like(order, "f"),
         )
-        # As a norm: OpenVINO 2026.5 compiles a plain sum of squares here wrongly.
-        surprise: Tensor = torch.linalg.vector_norm(whitened, dim=2).square() + penalty_share * self.penalties
-        return surprise
+        for owner, span in _spans(owners[order]):
+            np.dot(offsets[span], self._explaining[owner], out=explained[span])
+        distances[order] = np.vecdot(offsets, offsets) - np.vecdot(explained, explained)
+        return np.asarray(distances.reshape(2, -1).min(axis=0).clip(0) / self.noise)
+
+    def refitted(self, sums: Arrays) -> tuple[Self, Floats]:
+        """Return the components that enough images support, and how much each would gain by a split.
+
+        Plants send each covariance times its present axes. The Nystrom approximation turns that into
+        new ones, and is a step of subspace iteration, so no whole covariance has to travel.
+        """
+        kept = sums["images"] >= FEWEST_IN_ALL
+        if not kept.any():
+            raise UserError(
+                f"An anomaly model needs at least {FEWEST_IN_ALL} good images to train on, at plants with "
+                f"{FEWEST_AT_A_PLANT} or more."
+            )
+        cells, probes = sums["cells"][kept], self.axes[kept].astype(float)
+        shifts = sums["offsets"][kept] / cells[:, None]
+        products = sums["products"][kept] / cells[:, None, None] - shifts[..., None] * (
+            shifts[:, None] @ probes
+        )
+        spreads = sums["squares"][kept] / cells - np.vecdot(shifts, shifts)
+
+        probed, turns = _principal_axes(probes.mT @ products)
+        factors = products @ (turns * _inverse_roots(probed))
+        variances, turns = _principal_axes(factors.mT @ factors)
+        noise = self.noise if len(self.noise) else [max(NOISE * spreads[0] / shifts.shape[1], 1e-9)]
+        fitted = replace(
+            self,
+            means=(self.means[kept] + shifts).astype(np.float32),
+            axes=(factors @ (turns * _inverse_roots(variances))).astype(np.float16),
+            variances=variances.astype(np.float32),
+            noise=np.asarray(noise, np.float32),
+        )
+        plenty = (sums["images"][kept] >= 2 * FEWEST_IN_ALL) & (cells >= FEWEST_CELLS_TO_SPLIT)
+        return fitted, plenty * cells * spreads
+
+    def split(self, gains: Floats, most: int) -> Self:
+        """Return the mixture with its widest components halved along their main axis."""
+        room = min(most, math.ceil(len(gains) * GROWTH)) - len(gains)
+        wide = np.argsort(-gains, kind="stable")[: max(0, min(room, np.count_nonzero(gains > 0)))]
+        # The mean of half a Gaussian lies this far out.
+        shifts = self.axes[wide, :, 0] * np.sqrt(self.variances[wide, :1] * np.float32(2 / math.pi))
+        rows = np.append(np.arange(len(gains)), wide)
+        means = self.means[rows]
+        means[wide] -= shifts
+        means[len(gains) :] += shifts
+        return replace(self, means=means, axes=self.axes[rows], variances=self.variances[rows])
+
+    def probing(self, axes: NDArray[Any]) -> Self:
+        """Return the same means, with all components' axes to be found anew from these."""
+        stacked = np.broadcast_to(axes, (len(self.means), *axes.shape))
+        return replace(self, axes=stacked, variances=np.zeros_like(stacked[:, 0], np.float32))
+
+    def whitening(self) -> NDArray[np.float32]:
+        """Return the matrix that evens out the first component's directions, but for the faintest."""
+        axes, variances = self.axes[0].astype(np.float32), self.variances[0]
+        return np.asarray(axes / np.sqrt(variances + 2 * self.noise) @ axes.T)
+
+
+class Moments:
+    """Adds up what each component holds at a plant."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture = mixture
+        self._sums = {name: np.zeros(shape) for name, shape in mixture.shapes().items()}
+
+    def add(self, images: list[Cells]) -> None:
+        mixture, sums, cells = self._mixture, self._sums, np.concatenate(images)
+        owners = mixture.closeness(cells).argmax(axis=1)
+        for own in np.split(owners, np.cumsum([len(image) for image in images])[:-1]):
+            sums["images"][np.unique(own)] += 1
+        order = owners.argsort(kind="stable")
+        for owner, span in _spans(owners[order]):
+            offsets = np.subtract(cells[order[span]], mixture.means[owner], dtype=float)
+            sums["cells"][owner] += len(offsets)
+            sums["squares"][owner] += np.vdot(offsets, offsets)
+            sums["offsets"][owner] += offsets.sum(axis=0)
+            sums["products"][owner] += offsets.T @ (offsets @ mixture.axes[owner].astype(float))
+
+    def statistics(self) -> Arrays:
+        shared = self._sums["images"] >= FEWEST_AT_A_PLANT
+        return {name: (sums.T * shared).T for name, sums in self._sums.items()}

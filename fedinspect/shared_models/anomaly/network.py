@@ -6,13 +6,18 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from fedinspect.shared_models.anomaly.settings import CELL
-from fedinspect.shared_models.backbones import BACKBONES
+from fedinspect.shared_models.anomaly.settings import CELL, REDUCTIONS
+from fedinspect.shared_models.backbones import PATCH_BACKBONE
 from fedinspect.shared_models.features import PatchFeatures, unit_range
 from fedinspect.shared_models.flat_network import PacedModule
 from fedinspect.shared_models.task import Arrays
 
-BACKBONE = BACKBONES["resnet18"]
+FINE_WEIGHT = 0.5
+"""For the features of stride 8, which follow a surface's grain more than its defects."""
+
+
+def _rows(maps: Tensor) -> Tensor:
+    return maps.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 class Autoencoder(PacedModule):
@@ -27,11 +32,12 @@ class Autoencoder(PacedModule):
         """Return what is to be reconstructed. Training does not change this, so it can be kept."""
 
     @abstractmethod
-    def describe(self, seen: Tensor) -> Tensor: ...
+    def describe(self, seen: Tensor) -> Tensor:
+        """Return a row for each cell of each region, level after level."""
 
     @abstractmethod
     def forward(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the cells' descriptions and their reconstruction errors, channels first."""
+        """Return the cells' descriptions, and the finest cells' reconstruction errors."""
 
 
 class FeatureAutoencoder(Autoencoder):
@@ -39,29 +45,36 @@ class FeatureAutoencoder(Autoencoder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.backbone = PatchFeatures(BACKBONE)
+        self.backbone = PatchFeatures(PATCH_BACKBONE)
         self.channels = self.backbone.channels
         widths = pairwise((self.channels, 384, 96, 384, self.channels))
-        squeeze, code, widen, restore = (nn.Conv2d(before, after, 1) for before, after in widths)
+        squeeze, code, widen, restore = (nn.Linear(*pair) for pair in widths)
         self.coder = nn.Sequential(squeeze, nn.ReLU(), code, widen, nn.ReLU(), restore)
 
     def adopt(self, facts: Arrays, device: torch.device) -> None:
         self._centre, self._whitening = (
-            torch.tensor(facts[name], device=device)[..., None, None] for name in ("centre", "whitening")
+            torch.tensor(facts[name], device=device) for name in ("centre", "whitening")
         )
+        self._fine_cells = int(facts["canvas"].prod()) // CELL**2
 
     def pace(self, parameter: str) -> float:
         return 0 if parameter.startswith("backbone.") else 1
 
     def perceive(self, images: Tensor) -> Tensor:
-        return nn.functional.avg_pool2d(self.backbone.cells(images), 3, 1, 1, count_include_pad=False)
+        full = unit_range(images)
+        levels = (
+            self.backbone.cells(nn.functional.avg_pool2d(full, by) if by > 1 else full, FINE_WEIGHT)
+            for by in REDUCTIONS
+        )
+        smoothed = (nn.functional.avg_pool2d(cells, 3, 1, 1, count_include_pad=False) for cells in levels)
+        return torch.cat([_rows(cells) for cells in smoothed], 1)
 
     def describe(self, seen: Tensor) -> Tensor:
         return seen
 
     def forward(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        white = nn.functional.conv2d(seen - self._centre, self._whitening)
-        return seen, (self.coder(white).float() - white).square().mean(1, keepdim=True)
+        white = (seen[:, : self._fine_cells] - self._centre) @ self._whitening
+        return seen, (self.coder(white).float() - white).square().mean(2)
 
 
 class PixelAutoencoder(Autoencoder):
@@ -84,10 +97,22 @@ class PixelAutoencoder(Autoencoder):
         return unit_range(images) * 4 - 2
 
     def describe(self, seen: Tensor) -> Tensor:
-        code: Tensor = self.encoder(seen)
-        return code
+        return _rows(self.encoder(seen))
 
     def forward(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        code = self.describe(seen)
+        code = self.encoder(seen)
         errors = (self.decoder(code).float() - seen).square().mean(1, keepdim=True)
-        return code.float(), nn.functional.avg_pool2d(errors, CELL)
+        return _rows(code.float()), nn.functional.avg_pool2d(errors, CELL).flatten(1)
+
+
+class Served(nn.Module):
+    """What a release's graph computes. The mixtures need more precision than the graph may have."""
+
+    def __init__(self, autoencoder: Autoencoder, facts: Arrays) -> None:
+        super().__init__()
+        self.autoencoder = autoencoder
+        autoencoder.adopt(facts, torch.device("cpu"))
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        cells, errors = self.autoencoder(self.autoencoder.perceive(images))
+        return cells, errors

@@ -1,4 +1,4 @@
-"""An anomaly model's phases: census, autoencoder, mixture, the two maps' scales, and scoring."""
+"""An anomaly model's phases: census, autoencoder, the maps' usual levels, and scoring."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -7,53 +7,31 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
-from fedinspect.datasets.flaws import with_flaw
 from fedinspect.datasets.images import Pixels
 from fedinspect.errors import UserError
 from fedinspect.shared_models import grading
-from fedinspect.shared_models.anomaly import canvas, mixture
-from fedinspect.shared_models.anomaly.mixture import Mixture, Moments
+from fedinspect.shared_models.anomaly import canvas
 from fedinspect.shared_models.anomaly.network import Autoencoder
-from fedinspect.shared_models.anomaly.scoring import heat_of, score_of
+from fedinspect.shared_models.anomaly.scoring import Scorer, levels_of, score_of, with_generated_defect
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
 from fedinspect.shared_models.anomaly.views import Views
 from fedinspect.shared_models.flat_network import FlatNetwork
 from fedinspect.shared_models.hardware import fast_precision
+from fedinspect.shared_models.network_task import canvas_of
 from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.schedule import SIZE_CENSUS, count_examples, settle_schedule
 from fedinspect.shared_models.task import Arrays, Ask, Contribution, Local, Outcome, Phase, SharedModel, Step
 from fedinspect.shared_models.training import TrainingPhase
 
 FLAWS_AN_IMAGE = 2
-PENALTY_SHARE = 0.5
-"""In full, the penalty of a wide or rare component makes a sound edge as hot as a faint defect."""
-_POWER_UNITS = np.array([0.01, 10])
-"""Bring surprise and error near 1, where fixed point holds their squares."""
 
 Network = Callable[[], FlatNetwork[Autoencoder]]
 
 
-class Maps(nn.Module):
-    """Gives each cell's surprise under the mixture, and its reconstruction error."""
-
-    def __init__(self, autoencoder: Autoencoder, facts: Arrays, device: torch.device) -> None:
-        super().__init__()
-        self.autoencoder, self._mixture = autoencoder, Mixture.of(facts, device)
-        autoencoder.adopt(facts, device)
-
-    def of_seen(self, seen: Tensor) -> Tensor:
-        descriptions, errors = self.autoencoder(seen)
-        surprise = self._mixture.surprise(self._mixture.project(descriptions), PENALTY_SHARE).amin(1)
-        return torch.cat([surprise.view_as(errors), errors], 1)
-
-    def forward(self, images: Tensor) -> tuple[Tensor]:
-        return (self.of_seen(self.autoencoder.perceive(images)),)
-
-
 @dataclass(frozen=True)
-class _Counting(Phase):
+class Counting(Phase):
     """A phase that only looks at the images."""
 
     usecase: AnomalyUseCase
@@ -71,11 +49,17 @@ class _Counting(Phase):
     def _seen(self, model: SharedModel, local: Local) -> Iterator[Tensor]:
         return filter(len, (self.views.seen(image, model) for image in local.training.images))
 
-    def _maps(self, model: SharedModel) -> Maps:
-        return Maps(self.network().module, model.facts, self.network().device)
+    def _outputs(self, seen: Tensor) -> Iterator[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+        """Yield each region's cells and reconstruction errors."""
+        cells, errors = (output.cpu().numpy() for output in self.network().module(seen))
+        return zip(cells, errors, strict=True)
+
+    def _scorer(self, model: SharedModel) -> Scorer:
+        self.network().module.adopt(model.facts, self.network().device)
+        return Scorer(self.usecase, canvas_of(model.facts), model.facts)
 
 
-class Census(_Counting):
+class Census(Counting):
     def ask(self, step: Step, facts: Arrays) -> Ask:
         return Ask(SIZE_CENSUS | canvas.SHAPES)
 
@@ -114,81 +98,46 @@ class Train(TrainingPhase[Autoencoder]):
                 yield torch.zeros((), device=network.device, requires_grad=True)
                 continue
             with fast_precision(network.device):
-                errors = network.module(torch.stack(chosen).contiguous(memory_format=torch.channels_last))[1]
+                errors = network.module(torch.stack(chosen))[1]
             yield errors.mean()
 
 
-class Basis(_Counting):
-    def ask(self, step: Step, facts: Arrays) -> Ask:
-        return Ask(mixture.moment_shapes(1, self.network().module.channels))
-
-    def _count(self, model: SharedModel, local: Local) -> Arrays:
-        module = self.network().module
-        moments = Moments(1, module.channels)
-        for seen in self._seen(model, local):
-            cells = module.describe(seen).permute(0, 2, 3, 1).flatten(0, 2)
-            moments.add(cells, torch.zeros(len(cells), dtype=torch.long))
-        return moments.statistics()
-
-    def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
-        return Outcome(mixture.basis_from(sums) | {"fits": np.zeros(1)})
-
-
-class Fit(_Counting):
-    def ask(self, step: Step, facts: Arrays) -> Ask:
-        return Ask(mixture.moment_shapes(*facts["means"].shape))
-
-    def _count(self, model: SharedModel, local: Local) -> Arrays:
-        fitted, moments = Mixture.of(model.facts, self.network().device), Moments(*model.facts["means"].shape)
-        for seen in self._seen(model, local):
-            cells = fitted.project(self.network().module.describe(seen))
-            moments.add(
-                cells, torch.cat([fitted.surprise(rows).argmin(1) for rows in torch.split(cells, 256)])
-            )
-        return moments.statistics()
-
-    def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
-        fits = facts["fits"] + 1
-        growing = fits[0] < mixture.fitting_steps(self.usecase.components) - mixture.SETTLING_STEPS
-        return Outcome(mixture.refit(sums, grow_to=self.usecase.components * growing) | {"fits": fits})
-
-
-class Scale(_Counting):
+class Scale(Counting):
     """On training images, so that the held-out ones stay fit to set a threshold."""
 
     def ask(self, step: Step, facts: Arrays) -> Ask:
-        return Ask({"powers": (3, 2)})
+        return Ask({"regions": (1,), "means": (1 + len(levels_of(self.usecase, canvas_of(facts))),)})
 
     def _count(self, model: SharedModel, local: Local) -> Arrays:
-        maps, powers = self._maps(model), np.zeros((3, 2))
+        scorer, sums = self._scorer(model), self.ask(Step("scale"), model.facts).statistics
+        counts = {name: np.zeros(shape) for name, shape in sums.items()}
         for seen in self._seen(model, local):
-            values = maps.of_seen(seen).double().cpu().numpy() * _POWER_UNITS[:, None, None]
-            powers += [(values**power).mean(axis=(0, 2, 3)) for power in range(3)]
-        return {"powers": powers}
+            for outputs in self._outputs(seen):
+                counts["regions"] += 1
+                counts["means"] += [own.mean() for own in scorer.maps(*outputs)]
+        return counts
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
-        mean, square = sums["powers"][1:] / sums["powers"][0]
-        return Outcome({"scales": np.stack([mean, np.sqrt((square - mean**2).clip(1e-9))]) / _POWER_UNITS})
+        return Outcome({"usual": (sums["means"] / sums["regions"]).clip(1e-6)})
 
 
-class Score(_Counting):
+class Score(Counting):
     """There are no real defects to score on, so each held-out image also gets generated ones."""
 
     def ask(self, step: Step, facts: Arrays) -> Ask:
         return Ask({"good": grading.BINS, "flawed": grading.BINS})
 
     def _count(self, model: SharedModel, local: Local) -> Arrays:
-        maps, good, flawed = self._maps(model), [], []
+        scorer, good, flawed = self._scorer(model), [], []
 
         def scores(crops: list[Pixels]) -> list[float]:
-            each = maps.of_seen(self.views.perceive(crops)).cpu().numpy()
-            return [score_of(heat_of(own, model.facts["scales"])) for own in each]
+            return [score_of(scorer.heat(*outputs)) for outputs in self._outputs(self.views.perceive(crops))]
 
         for image in local.validation.images:
             if crops := self.views.crops(image, model):
                 random = image.own_random()
                 good.append(max(scores(crops)))
-                flawed += scores([with_flaw(crops[0], random) for _ in range(FLAWS_AN_IMAGE)])
+                flawed += scores([with_generated_defect(crops[0], random) for _ in range(FLAWS_AN_IMAGE)])
         return {"good": grading.histogram(good), "flawed": grading.histogram(flawed)}
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:

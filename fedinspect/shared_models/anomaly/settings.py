@@ -8,6 +8,8 @@ from fedinspect.shared_models.release import Sha256
 from fedinspect.usecase import SquareIfOneSide, Training, UseCase
 
 CELL = 16
+REDUCTIONS = (1, 2, 4)
+"""The feature model looks at a region at its working size, at half of it and at a quarter."""
 Side = Annotated[int, Field(ge=32, le=1024, multiple_of=CELL)]
 
 
@@ -21,7 +23,7 @@ class AnomalyUseCase(UseCase):
     training: AnomalyTraining = AnomalyTraining()
     model: Literal["features", "pixels"] = "features"
     image_size: Annotated[tuple[Side, Side] | None, SquareIfOneSide] = None
-    components: int = Field(256, ge=1, le=256)
+    components: int = Field(512, ge=1, le=1024)
     false_reject_rate: float = Field(0.05, gt=0, le=0.5)
     detector: Sha256 | None = None
     regions: int = Field(1, ge=1, le=100)

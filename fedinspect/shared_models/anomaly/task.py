@@ -5,27 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import safetensors.numpy
-import torch
 
 from fedinspect.errors import UserError
-from fedinspect.shared_models.anomaly import phases, regions
-from fedinspect.shared_models.anomaly.mixture import Mixture, fitting_steps
-from fedinspect.shared_models.anomaly.network import (
-    BACKBONE,
-    Autoencoder,
-    FeatureAutoencoder,
-    PixelAutoencoder,
-)
+from fedinspect.shared_models.anomaly import fitting, phases, regions
+from fedinspect.shared_models.anomaly.mixture import SHAPING_STEPS, Mixture, growing_steps
+from fedinspect.shared_models.anomaly.network import Autoencoder, FeatureAutoencoder, PixelAutoencoder, Served
+from fedinspect.shared_models.anomaly.scoring import MIXTURES, levels_of
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
 from fedinspect.shared_models.anomaly.views import Views
+from fedinspect.shared_models.backbones import PATCH_BACKBONE
+from fedinspect.shared_models.grading import gate_figures
 from fedinspect.shared_models.network_task import RANDOM, NetworkTask, canvas_of, pretrain
-from fedinspect.shared_models.release import Metrics, Origin, Release
-from fedinspect.shared_models.task import Arrays, Export, SharedModel, Sources, Step
-from fedinspect.usecase import UseCase
-
-MIXTURE = "mixture.safetensors"
-TOLERANCES = {"AUROC": 0.04, "caught": 0.15}
-"""`caught` is taken at the stated false-reject rate, so it rests on the few worst good parts."""
+from fedinspect.shared_models.release import Origin, Release
+from fedinspect.shared_models.task import Arrays, Export, Figure, Scoring, SharedModel, Sources, Step
 
 
 def _attached(parts: Mapping[str, bytes]) -> Arrays:
@@ -42,8 +34,8 @@ class AnomalyTask(NetworkTask[Autoencoder]):
         self.phases = {
             "census": phases.Census(*common),
             "train": phases.Train(*common),
-            "basis": phases.Basis(*common),
-            "fit": phases.Fit(*common),
+            "basis": fitting.Basis(*common),
+            "fit": fitting.Fit(*common),
             "scale": phases.Scale(*common),
             "score": phases.Score(*common),
         }
@@ -53,7 +45,7 @@ class AnomalyTask(NetworkTask[Autoencoder]):
 
     def _initialise(self, module: Autoencoder, sources: Sources) -> Origin:
         if isinstance(module, FeatureAutoencoder):
-            return pretrain(module.backbone.net, BACKBONE, sources, wanted=True)
+            return pretrain(module.backbone.net, PATCH_BACKBONE, sources, wanted=True)
         if sources.weights:
             raise UserError("The pixel autoencoder starts at random; leave out --weights.")
         return RANDOM
@@ -69,9 +61,8 @@ class AnomalyTask(NetworkTask[Autoencoder]):
 
     def model_of(self, release: Release, seed: int = 0) -> SharedModel:
         model = super().model_of(release, seed)
-        facts = safetensors.numpy.load(release.part(MIXTURE)) | {
-            "scales": np.array(release.manifest.inference["scales"])
-        }
+        facts = safetensors.numpy.load(release.part(MIXTURES))
+        facts["threshold"] = np.array([release.manifest.inference["threshold"]])
         parts = {name: release.part(name) for name in regions.PARTS if self.usecase.detector}
         return SharedModel(model.weights, model.facts | facts, _attached(parts))
 
@@ -84,30 +75,21 @@ class AnomalyTask(NetworkTask[Autoencoder]):
             if self.usecase.model == "features"
             else [*training, Step("basis", rounds)]
         )
-        after = [*["fit"] * fitting_steps(self.usecase.components), "scale", "score"]
+        after = [*["fit"] * (growing_steps(self.usecase.components) + SHAPING_STEPS), "scale", "score"]
         return [Step("census"), *first, *(Step(name, rounds) for name in after)]
 
-    def objection(self, candidate: Metrics, current: Metrics, earlier: UseCase) -> str | None:
-        (new,), (old,) = candidate.by_class.values(), current.by_class.values()
-        for name, tolerance in TOLERANCES.items():
-            if new[name] < old[name] - tolerance:
-                return (
-                    f"on generated defects, at {new['false rejects']:.1%} false rejects, '{name}' is "
-                    f"{new[name]:.2f} "
-                    f"against the current release's {old[name]:.2f}, more than {tolerance} lower"
-                )
-        return None
+    def compare(self, candidate: Scoring, current: Scoring) -> Sequence[Figure]:
+        return gate_figures(candidate, current, self.metric, defective="flawed")
 
     def export(self, model: SharedModel) -> Export:
         module, facts = self._loaded(model), model.facts
-        inference = {"scales": facts["scales"].tolist(), "threshold": float(facts["threshold"][0])}
-        served = phases.Maps(module, facts, torch.device("cpu"))
-        export = self._export(module, canvas_of(facts), ["maps"], inference, served=served)
-        fitted = safetensors.numpy.save(
-            {name: np.ascontiguousarray(facts[name]) for name in (*Mixture.FACTS, "whitening")}
-        )
+        inference, canvas = {"threshold": float(facts["threshold"][0])}, canvas_of(facts)
+        export = self._export(module, canvas, ["cells", "errors"], inference, served=Served(module, facts))
+        kept = {name: np.ascontiguousarray(facts[name]) for name in ("centre", "whitening", "usual")}
+        for level in levels_of(self.usecase, canvas):
+            kept |= Mixture.of(facts, level.name).facts(level.name)
         detector = {name: array.tobytes() for name, array in model.attachments.items()}
-        return replace(export, parts={**export.parts, MIXTURE: fitted, **detector})
+        return replace(export, parts={**export.parts, MIXTURES: safetensors.numpy.save(kept), **detector})
 
 
 TASK = AnomalyTask

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import timm
 from torch import Tensor, nn
 
-from fedinspect.shared_models.backbones import BACKBONES, Backbone
+from fedinspect.shared_models.backbones import PATCH_BACKBONE, Backbone
 from fedinspect.shared_models.features import BACKBONE_PACE, PatchFeatures, Standardise, unit_range
 from fedinspect.shared_models.flat_network import PacedModule
 
@@ -35,7 +35,7 @@ class SeamNetwork(PacedModule):
 class FullLength(SeamNetwork):
     """Judges each cell of 16 pixels, so that a small flaw in a long seam is not averaged away."""
 
-    source = BACKBONES["resnet18"]
+    source = PATCH_BACKBONE
 
     def __init__(self, *, pretrained: bool) -> None:
         super().__init__(pretrained=pretrained)
@@ -48,7 +48,7 @@ class FullLength(SeamNetwork):
         return self.backbone.net
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        return (self.head(self.backbone.cells(images))[:, 0].float(),)
+        return (self.head(self.backbone.cells(unit_range(images)))[:, 0].float(),)
 
 
 class Inception(SeamNetwork):

@@ -26,6 +26,7 @@ from fedinspect.shared_models.task import Arrays, Ask, Contribution, Local, Outc
 from fedinspect.shared_models.training import TrainingPhase
 
 WINDOW = 192
+SMALLEST_FLAW = 1.5
 FEWEST_OF_EACH = 10
 """With fewer held-out good or defective scans, the threshold stays at even odds."""
 LARGEST_SHIFT = 3.0
@@ -98,9 +99,8 @@ class Train(TrainingPhase[SeamNetwork]):
         self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
     ) -> Iterator[Tensor]:
         network, images = self._network(), local.training.images
-        good, defective = (
-            [at for at, image in enumerate(images) if is_defective(image) == side] for side in (False, True)
-        )
+        is_bad = np.array([is_defective(image) for image in images])
+        good, defective = np.flatnonzero(~is_bad).tolist(), np.flatnonzero(is_bad).tolist()
         if good and defective and len(defective) < len(good):
             swapped = random.random(batches.shape) < (len(good) - len(defective)) / (2 * len(good))
             batches = np.where(swapped, random.choice(defective, batches.shape), batches)
@@ -109,7 +109,7 @@ class Train(TrainingPhase[SeamNetwork]):
                 _varied(scan, random)
                 for scan in _prepared([images[at] for at in batch], self._usecase, model.facts)
             ]
-            labels = [is_defective(images[at]) for at in batch]
+            labels = is_bad[batch].tolist()
             if self._usecase.model == "full-length":
                 views = [self._most_suspicious(view, random) for view in views]
                 sound = _prepared(
@@ -120,7 +120,9 @@ class Train(TrainingPhase[SeamNetwork]):
                 for index, scan in enumerate(sound):
                     window = _window(_varied(scan, random), random.uniform(0, scan.shape[1]))
                     views.append(
-                        with_flaw(scans.as_batch([window])[0], random)[..., 0] if index % 2 else window
+                        with_flaw(scans.as_batch([window])[0], random, SMALLEST_FLAW)[..., 0]
+                        if index % 2
+                        else window
                     )
                     labels.append(bool(index % 2))
             cells = _logits(network, scans.as_batch(views)).flatten(1)

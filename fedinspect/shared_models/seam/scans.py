@@ -17,6 +17,9 @@ INCEPTION_SIZE = (299, 299)
 HEIGHT_LIMITS = (32, 256)
 STRONGEST_CELLS = 3
 LONGEST_PIECE = 4096
+MOST_GAIN = 2.5
+_GRAIN = 26
+_SURROUNDINGS = (33, 33)
 _CONTEXT = 128
 """Pixels that a piece shares with its neighbours; a cell sees about as far to each side."""
 
@@ -38,18 +41,30 @@ def is_upright(picture: Picture) -> bool:
     return picture.size[1] > picture.size[0]
 
 
-def prepare(picture: Picture, model: Model, canvas: Size) -> NDArray[np.uint8]:
-    """Return the scan lying, grey, normalised to its maximum and gamma-corrected, at working size."""
+def tones_of(picture: Picture) -> NDArray[np.uint8]:
+    """Return the scan lying, grey, normalised to its maximum and gamma-corrected, as in the paper."""
     source: Any = picture.pixels if picture.deep is None else picture.deep
     grey: Any = cv2.cvtColor(source, cv2.COLOR_RGB2GRAY)
     grey = cv2.transpose(grey) if is_upright(picture) else grey
     brightest = max(1, int(grey.max()))
-    tones: NDArray[np.uint8] = (
-        np.rint(255 * (np.arange(brightest + 1) / brightest) ** GAMMA).astype(np.uint8).take(grey)
-    )
+    curve = np.rint(255 * (np.arange(brightest + 1) / brightest) ** GAMMA).astype(np.uint8)
+    return np.asarray(curve.take(grey))
+
+
+def _sharpened(scan: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Take out slow changes of brightness, and raise a faint grain to where pretrained filters notice it."""
+    around = cv2.blur(scan, _SURROUNDINGS)
+    gain = float(np.clip(_GRAIN / max(1, cv2.mean(cv2.absdiff(scan, around))[0]), 1, MOST_GAIN))
+    return np.asarray(cv2.addWeighted(scan, gain, around, -gain, 128), np.uint8)
+
+
+def prepare(picture: Picture, model: Model, canvas: Size) -> NDArray[np.uint8]:
+    """Return the scan as a model sees it."""
+    tones = tones_of(picture)
     size = tones.shape[1], tones.shape[0]
     if model == "full-length":
-        return stretch(tones, (max(2, round(size[0] * canvas[1] / size[1] / CELL)) * CELL, canvas[1]))
+        length = max(2, round(size[0] * canvas[1] / size[1] / CELL)) * CELL
+        return _sharpened(stretch(tones, (length, canvas[1])))
     width, height = canvas if model == "shrink" else fitted_size(size, canvas)
     square, top = np.zeros(canvas[::-1], np.uint8), (canvas[1] - height) // 2
     square[top : top + height, :width] = cv2.resize(tones, (width, height), interpolation=cv2.INTER_CUBIC)

@@ -1,17 +1,18 @@
 """Seam classification as a federated task."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from fedinspect.shared_models.grading import gate_figures
 from fedinspect.shared_models.network_task import NetworkTask, canvas_of, pretrain
-from fedinspect.shared_models.release import Metrics, Origin
+from fedinspect.shared_models.release import Origin, Release
 from fedinspect.shared_models.schedule import training_plan
 from fedinspect.shared_models.seam.network import FullLength, Inception, SeamNetwork
 from fedinspect.shared_models.seam.phases import Census, Score, Train
 from fedinspect.shared_models.seam.settings import SeamUseCase
-from fedinspect.shared_models.task import Export, SharedModel, Sources, Step
-from fedinspect.usecase import UseCase
-
-TOLERANCE = 0.04
+from fedinspect.shared_models.task import Export, Figure, Scoring, SharedModel, Sources, Step
 
 
 class SeamTask(NetworkTask[SeamNetwork]):
@@ -37,15 +38,13 @@ class SeamTask(NetworkTask[SeamNetwork]):
     def plan(self) -> Sequence[Step]:
         return training_plan(self.usecase.training)
 
-    def objection(self, candidate: Metrics, current: Metrics, earlier: UseCase) -> str | None:
-        if candidate.score is None or current.score is None:
-            return "the plants do not hold out both good and defective scans, so the two cannot be compared"
-        if candidate.score >= current.score - TOLERANCE:
-            return None
-        return (
-            f"its AUROC is {candidate.score:.3f} against the current release's {current.score:.3f}, more "
-            f"than {TOLERANCE} lower"
-        )
+    def model_of(self, release: Release, seed: int = 0) -> SharedModel:
+        model = super().model_of(release, seed)
+        threshold = np.array([release.manifest.inference["threshold"]])
+        return replace(model, facts=model.facts | {"threshold": threshold})
+
+    def compare(self, candidate: Scoring, current: Scoring) -> Sequence[Figure]:
+        return gate_figures(candidate, current, self.metric, defective="defective")
 
     def export(self, model: SharedModel) -> Export:
         inference = {"threshold": float(model.facts["threshold"][0])}
