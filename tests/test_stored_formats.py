@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fedinspect.api import load_usecase, parse_usecase
+from fedinspect.api import load_usecase, open_inspector, parse_usecase
 from fedinspect.api.client import Home as PlantHome
 from fedinspect.api.client import peers
 from fedinspect.api.server import Home as CoordinatorHome
@@ -42,6 +42,16 @@ def test_networks_keep_the_names_and_shapes_of_their_weights(sample):
     state = make_task(parse_usecase(sample["usecase"])).network().module.state_dict()
     layout = json.dumps(sorted((name, list(tensor.shape)) for name, tensor in state.items()))
     assert hashlib.sha256(layout.encode()).hexdigest()[:16] == sample["layout"]
+
+
+def test_process_release_judges_as_it_did():
+    inspector = open_inspector(STORED / "process-1")
+    for sample in json.loads((STORED / "process-1-rows.json").read_text()):
+        inspection = inspector.inspect(sample["row"])
+        assert (inspection.verdict, inspection.score) == (
+            sample["verdict"],
+            pytest.approx(sample["score"], abs=1e-3),
+        )
 
 
 def test_coordinator_state_opens(tmp_path):

@@ -1,5 +1,7 @@
 """What the commands do, for Python programs. A user's mistake raises `UserError`."""
 
+from fedinspect.client.picking import Pick, pick
+from fedinspect.client.sampling import LabResult, Policy, Sampler, escape_rate
 from fedinspect.errors import UserError
 from fedinspect.progress import show_progress
 from fedinspect.shared_models.anomaly.calibration import Calibration, calibrate
@@ -17,6 +19,7 @@ from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.tasks import load_usecase, parse_usecase
 from fedinspect.simulation.demos import demo
 from fedinspect.simulation.experiment import simulate
+from fedinspect.simulation.replay import Replay, replay
 from fedinspect.simulation.results import Results
 from fedinspect.usecase import UseCase
 
@@ -26,21 +29,29 @@ __all__ = [
     "Evaluation",
     "Inspection",
     "Inspector",
+    "LabResult",
+    "Pick",
+    "Policy",
     "Prediction",
     "Release",
+    "Replay",
     "Results",
+    "Sampler",
     "UseCase",
     "UserError",
     "Verdict",
     "calibrate",
     "check",
     "demo",
+    "escape_rate",
     "evaluate",
     "init",
     "load_usecase",
     "open_inspector",
     "parse_usecase",
+    "pick",
     "predict",
+    "replay",
     "show_progress",
     "simulate",
 ]
