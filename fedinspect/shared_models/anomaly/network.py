@@ -13,7 +13,7 @@ from fedinspect.shared_models.flat_network import PacedModule
 from fedinspect.shared_models.task import Arrays
 
 FINE_WEIGHT = 0.5
-"""For the features of stride 8, which follow a surface's grain more than its defects."""
+"""For the reduced sizes' features of stride 8, which follow a surface's grain more than its defects."""
 
 
 def _rows(maps: Tensor) -> Tensor:
@@ -62,10 +62,8 @@ class FeatureAutoencoder(Autoencoder):
 
     def perceive(self, images: Tensor) -> Tensor:
         full = unit_range(images)
-        levels = (
-            self.backbone.cells(nn.functional.avg_pool2d(full, by) if by > 1 else full, FINE_WEIGHT)
-            for by in REDUCTIONS
-        )
+        reduced = (nn.functional.avg_pool2d(full, by) for by in REDUCTIONS[1:])
+        levels = [self.backbone.cells(full), *(self.backbone.cells(one, FINE_WEIGHT) for one in reduced)]
         smoothed = (nn.functional.avg_pool2d(cells, 3, 1, 1, count_include_pad=False) for cells in levels)
         return torch.cat([_rows(cells) for cells in smoothed], 1)
 

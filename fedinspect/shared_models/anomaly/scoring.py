@@ -16,7 +16,7 @@ from fedinspect.shared_models.task import Arrays
 
 MIXTURES = "mixture.safetensors"
 RECONSTRUCTION_SHARES = {"features": 0.05, "pixels": 0.5}
-BORDER_WEIGHT = 0.75
+BORDER_WEIGHT = 0.7
 """Features at the border come partly from padding, and vary more among good parts."""
 WORST_SHARE = 0.02
 COARSE_COMPONENTS = 16
