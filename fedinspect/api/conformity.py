@@ -13,6 +13,9 @@ from fedinspect.client.line.conformity.reports import (
 )
 from fedinspect.client.line.home import LineHome as Home
 from fedinspect.client.line.settings import Conformity
+from fedinspect.datasets.scenes.synth import Rendered, synth
+from fedinspect.shared_models.translation.folders import translate
+from fedinspect.simulation.conformity_demo import Stage, demo_conformity
 
 __all__ = [
     "Check",
@@ -20,7 +23,10 @@ __all__ = [
     "Conformity",
     "Decision",
     "Home",
+    "Rendered",
     "Report",
+    "Stage",
+    "demo_conformity",
     "export_reports",
     "frequent_faults",
     "open_checker",
@@ -28,4 +34,6 @@ __all__ = [
     "recent_checks",
     "search_reports",
     "submit_report",
+    "synth",
+    "translate",
 ]

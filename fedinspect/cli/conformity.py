@@ -1,11 +1,11 @@
 """`synth`, and the `conformity` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from fedinspect.cli.options import DEFAULT_HOME, Home, Json, command_group
+from fedinspect.cli.options import DEFAULT_HOME, Home, Json, Seed, command_group
 from fedinspect.cli.output import say, say_json, say_table
 
 group = command_group("Check units against their parts lists, and read the inspectors' reports.")
@@ -13,7 +13,44 @@ Search = Annotated[str, typer.Option(help="Words from the unit, the inspector, a
 
 
 def add_to(app: typer.Typer) -> None:
+    app.command()(synth)
     app.add_typer(group, name="conformity")
+
+
+def synth(
+    variants: Annotated[Path, typer.Argument(help="A table of part, variant, mesh and perhaps colour.")],
+    out: Annotated[Path, typer.Option(help="A new folder.")] = Path("rendered"),
+    count: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many scenes.")] = 2000,
+    size: Annotated[tuple[int, int], typer.Option(metavar="WIDTH HEIGHT", help="In pixels.")] = (640, 360),
+    elevation: Annotated[
+        tuple[float, float], typer.Option(metavar="FROM TO", help="Degrees by which the camera looks down.")
+    ] = (5, 35),
+    up: Annotated[
+        Literal["y", "z"] | None, typer.Option(help="The meshes' upward axis. [default: z in STL, else y]")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Render labelled scenes and a gallery from glTF, OBJ or STL meshes."""
+    from fedinspect.datasets.scenes import synth as rendering
+
+    rendered = rendering.synth(variants, out, count=count, size=size, elevations=elevation, up=up, seed=seed)
+    say_table(("class", "boxes"), rendered.boxes.items())
+    say(f"\nScenes, gallery and use case: {out}\nPreview: {out / 'preview.jpg'}")
+
+
+@group.command()
+def translate(
+    rendered: Annotated[Path, typer.Argument(help="The folder that 'synth' wrote.")],
+    pictures: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The plant's own pictures.")],
+    out: Annotated[Path, typer.Option(help="The output folder.")] = Path("translated"),
+    steps: Annotated[int, typer.Option(min=1, help="How long the translator trains.")] = 2000,
+    seed: Seed = 0,
+) -> None:
+    """Give rendered scenes and their gallery the plant's look. Run it again to resume."""
+    from fedinspect.shared_models.translation import folders
+
+    folders.translate(rendered, pictures, out, steps=steps, seed=seed)
+    say(f"Scenes and gallery: {out}\nPreview: {out / 'preview.jpg'}")
 
 
 @group.command()

@@ -1,5 +1,6 @@
 """`simulate` and `demo`."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ import typer
 
 from fedinspect.cli.options import ClassMap, Detector, Seed, UseCaseFile, Weights, renames
 from fedinspect.cli.output import say, say_table
+from fedinspect.errors import UserError
 
 if TYPE_CHECKING:
     from fedinspect.simulation.results import Results
@@ -53,21 +55,42 @@ def simulate(
 
 
 def demo(
-    task: Annotated[str, typer.Argument(help="detection, anomaly, seam or process.")] = "detection",
+    task: Annotated[
+        str, typer.Argument(help="detection, anomaly, seam, process or conformity.")
+    ] = "detection",
     out: Annotated[Path | None, typer.Option(help="The output folder. [default: runs/demo]")] = None,
     live: Annotated[
         bool, typer.Option("--live", help="Run a coordinator and agents as real processes.")
     ] = False,
 ) -> None:
-    """Train on generated data: no download needed."""
+    """Train on generated data. Only 'conformity' downloads anything: pretrained weights."""
     from fedinspect.simulation import demos, live_demo
 
+    if task == "conformity":
+        if live:
+            raise UserError(
+                "The conformity demo has no --live. It ends with the command that serves its pages."
+            )
+        _demo_conformity(out or demos.default_folder(task))
+        return
     if live:
         with suppress(KeyboardInterrupt):
             live_demo.live_demo(task, out or demos.default_folder(task), say)
         return
     _say_results(demos.demo(task, out))
     say("All data of this demo is generated.")
+
+
+def _demo_conformity(out: Path) -> None:
+    from fedinspect.simulation.conformity_demo import demo_conformity
+
+    stages = demo_conformity(out)
+    say_table(
+        ("stage", "F1 of parts", "F1 of variants"), ((one.name, one.parts, one.variants) for one in stages)
+    )
+    say(f"\nAll data of this demo is generated.\nReport: {out / 'report.html'}")
+    serve = shlex.join(["fedinspect", "serve", str(out / "stations.yaml"), "--home", str(out / "home")])
+    say(f"To inspect its vans, run this and open /units:\n  {serve}")
 
 
 def _say_results(results: "Results") -> None:

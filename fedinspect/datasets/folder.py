@@ -31,7 +31,7 @@ _NOT_LABELS = re.compile(r"readme.*|licen[cs]e.*|train|val|valid|trainval|test|d
 
 
 @dataclass(frozen=True)
-class _Scan:
+class Scan:
     size: Size
     orientation: int
     fingerprint: str
@@ -66,7 +66,7 @@ class _FolderReader:
         labels = self._labels_by_image(label_files, ImageFinder(paths))
 
         images, broken = [], set()
-        scans = tracked(ahead(_scan, labels), "Reading images", len(labels))
+        scans = tracked(ahead(scan_image, labels), "Reading images", len(labels))
         for path, scan in zip(labels, scans, strict=True):
             try:
                 if isinstance(scan, BrokenImageError):
@@ -130,7 +130,7 @@ class _FolderReader:
         self._notes += yolo.notes
         return dict(sorted(found.items()))
 
-    def _labelled(self, path: Path, scan: _Scan, entries: list[ImageLabels]) -> list[LabelledImage]:
+    def _labelled(self, path: Path, scan: Scan, entries: list[ImageLabels]) -> list[LabelledImage]:
         """Return the image with its boxes, or nothing if it had boxes and none is usable."""
         entry, boxes = self._fullest(path, scan, entries)
         if not entry.shapes and (tags := [tag for tag in entry.tags if not self._matcher.means_good(tag)]):
@@ -150,13 +150,12 @@ class _FolderReader:
             if not keep.any():
                 return []
         crowd = np.array([shape.crowd for shape in entry.shapes], bool)
-        copy = _ROBOFLOW_COPY.fullmatch(path.stem)
-        group = hashlib.sha256(os.fsencode(copy[1])).hexdigest() if copy else scan.fingerprint
+        group = group_of(path, scan)
         return [
             LabelledImage(path, scan.size, scan.fingerprint, group, classes[keep], boxes[keep], crowd[keep])
         ]
 
-    def _fullest(self, path: Path, scan: _Scan, entries: list[ImageLabels]) -> tuple[ImageLabels, np.ndarray]:
+    def _fullest(self, path: Path, scan: Scan, entries: list[ImageLabels]) -> tuple[ImageLabels, np.ndarray]:
         """Of several exports of one image, use the one that holds all that the others do."""
         placed = []
         for entry in sorted(entries, key=lambda entry: -len(entry.shapes)):
@@ -179,9 +178,14 @@ class _FolderReader:
         return fullest, boxes
 
 
-def _scan(path: Path) -> _Scan | BrokenImageError:
+def group_of(path: Path, scan: Scan) -> str:
+    copy = _ROBOFLOW_COPY.fullmatch(path.stem)
+    return hashlib.sha256(os.fsencode(copy[1])).hexdigest() if copy else scan.fingerprint
+
+
+def scan_image(path: Path) -> Scan | BrokenImageError:
     try:
         picture = read_picture(path, enough=_FINGERPRINT_SIZE)
     except BrokenImageError as error:
         return error
-    return _Scan(picture.size, picture.orientation, hashlib.sha256(picture.pixels.data).hexdigest())
+    return Scan(picture.size, picture.orientation, hashlib.sha256(picture.pixels.data).hexdigest())

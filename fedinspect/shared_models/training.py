@@ -1,7 +1,8 @@
 """The one training loop: a round of AdamW at a plant, and FedAvg's bookkeeping around it."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Generic
 
 import numpy as np
@@ -30,6 +31,16 @@ WEIGHT_DECAY = 0.01
 BETAS = (0.9, 0.99)
 
 
+@dataclass(frozen=True)
+class Lesson:
+    """What a plant trains on in a round."""
+
+    examples: int
+    """Decides how much the plant counts. With none, it does not train."""
+    losses: Iterable[Tensor] = ()
+    memory: Arrays = field(default_factory=dict)
+
+
 class TrainingPhase(Phase, Generic[Module]):
     """A task supplies the loss of each batch; the optimiser's state stays at the plant."""
 
@@ -43,10 +54,19 @@ class TrainingPhase(Phase, Generic[Module]):
     ) -> Iterator[Tensor]:
         """Yield the loss of each row of indices into the training data, when asked for it."""
 
+    def lesson(self, step: Step, model: SharedModel, local: Local) -> Lesson:
+        """May use the network; the shared model is loaded into it afterwards."""
+        if not (examples := len(local.training.images)):
+            return Lesson(0)
+        batches = example_order(examples, Schedule.of(self._training, model.facts), step.round, local.seed)
+        return Lesson(
+            examples, self.losses(batches, model, local, np.random.default_rng([*local.seed, 1, step.round]))
+        )
+
     def ask(self, step: Step, facts: Arrays) -> Ask:
         network, schedule = self._network(), Schedule.of(self._training, facts)
         statistics: dict[str, tuple[int, ...]] = {WEIGHT: (1,), "loss": (1,)}
-        if _norms_are_live(schedule, step, facts):
+        if norms_are_live(schedule, step, facts):
             statistics["norm_moments"] = (2, network.norm_channels)
         # Adam moves a weight by about the learning rate a step, whatever the gradient.
         distance = sum(schedule.rates(step.round))
@@ -55,25 +75,23 @@ class TrainingPhase(Phase, Generic[Module]):
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
         network, schedule = self._network(), Schedule.of(self._training, model.facts)
+        lesson = self.lesson(step, model, local)
         network.load(model)
-        live = _norms_are_live(schedule, step, model.facts)
-        examples = len(local.training.images)
+        live = norms_are_live(schedule, step, model.facts)
         optimiser = _Optimiser(network, local.memory)
         mean_loss = 0.0
-        if examples:
-            batches = example_order(examples, schedule, step.round, local.seed)
-            random = np.random.default_rng([*local.seed, 1, step.round])
-            losses = self.losses(batches, model, local, random)
+        if lesson.examples:
+            losses = iter(lesson.losses)
             mean_loss = _descend(network, optimiser, losses, schedule.rates(step.round), live_norms=live)
 
-        weight = schedule.weight(examples)
+        weight = schedule.weight(lesson.examples)
         statistics = {WEIGHT: np.array([weight]), "loss": np.array([weight * mean_loss])}
         if live:
             mean, variance = network.norm_facts()["norms"].astype(np.float64)
             statistics["norm_moments"] = weight * np.stack([mean, variance + mean**2])
         moving = len(network.gradient)
         delta = network.vector[:moving].cpu().numpy() - model.weights[:moving]
-        return Contribution(statistics, delta, optimiser.memory())
+        return Contribution(statistics, delta, optimiser.memory() | lesson.memory)
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
         weight = sums[WEIGHT][0]
@@ -84,7 +102,7 @@ class TrainingPhase(Phase, Generic[Module]):
         return Outcome(learned, loss=float(sums["loss"][0] / weight))
 
 
-def _norms_are_live(schedule: Schedule, step: Step, facts: Arrays) -> bool:
+def norms_are_live(schedule: Schedule, step: Step, facts: Arrays) -> bool:
     """A model that comes from a release has settled statistics, and keeps them."""
     return "released" not in facts and schedule.norms_are_live(step.round)
 

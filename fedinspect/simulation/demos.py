@@ -121,7 +121,7 @@ class DemoData:
 def demo_data(task: str, out: Path) -> DemoData:
     """Put the pictures, the use case and any detector that it needs in `out`, unless they are there."""
     if task not in _DEMOS:
-        raise UserError(f"There is no demo of '{task}'. Choose: {', '.join(_DEMOS)}.")
+        raise UserError(f"There is no demo of '{task}'. Choose: {', '.join(_DEMOS)}; or 'demo conformity'.")
     generate, settings = _DEMOS[task]
     log.info("%s", settings["description"])
     folder, detector = out / f"generated-{task}", None

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.unlabelled import for_teacher, with_for_teacher
 from fedinspect.errors import UserError
 from fedinspect.federation.ring import MAX_PLANTS
 from fedinspect.files import write_file
@@ -50,7 +51,7 @@ def simulate(
     unseen = read_sound_data(usecase, test, renames, to_test=True) if test else None
     if unseen:
         datasets = [_without(dataset, unseen) for dataset in datasets]
-    held = splits.split(datasets[0], plants, split or "iid", seed) if plants else _named(datasets)
+    held = _dealt(datasets[0], plants, split or "iid", seed) if plants else _named(datasets)
 
     if usecase.masking and len(held) == 2:
         log.info("Two plants can work out each other's update. On a network, each must give --min-plants 2.")
@@ -62,10 +63,16 @@ def simulate(
         return _Experiment(usecase, held, unseen, seed, sources, out).run(compare=compare)
 
 
+def _dealt(dataset: Dataset, plants: int, rule: str, seed: int) -> dict[str, Dataset]:
+    """Unlabelled images have no class to go by, and are dealt evenly."""
+    hands = enumerate(splits.split(dataset, plants, rule, seed).items())
+    return {name: with_for_teacher(hand, for_teacher(dataset)[at::plants]) for at, (name, hand) in hands}
+
+
 def _without(dataset: Dataset, test: Dataset) -> Dataset:
     """A test image that was trained on would flatter the model."""
     kept = dataset.without(test)
-    if not kept.images:
+    if not kept.images and not for_teacher(kept):
         raise UserError(f"Every {dataset.noun[:-1]} of {dataset.source} is also a test {dataset.noun[:-1]}.")
     if dropped := len(dataset.images) - len(kept.images):
         log.warning(
@@ -89,7 +96,8 @@ def _named(datasets: Sequence[Dataset]) -> dict[str, Dataset]:
 
 
 def _joined(datasets: Sequence[Dataset]) -> Dataset:
-    return datasets[0].with_images(image for dataset in datasets for image in dataset.images)
+    joined = datasets[0].with_images(image for dataset in datasets for image in dataset.images)
+    return with_for_teacher(joined, [image for dataset in datasets for image in for_teacher(dataset)])
 
 
 @dataclass(frozen=True)

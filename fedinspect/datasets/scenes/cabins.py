@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fedinspect.datasets.images import Pixels, encode
-from fedinspect.datasets.scenes.studio import Points, Pose, disc, floor, paint, photograph
+from fedinspect.datasets.images import Pixels
+from fedinspect.datasets.scenes.studio import Points, Pose, disc, floor, paint, photograph, write_scene
 
 CLASSES = ("cabin_without_windshield", "cabin_with_windshield")
 SIDE = 192
@@ -74,13 +74,5 @@ def scene(models: Sequence[Model], random: np.random.Generator) -> tuple[Pixels,
 
 def write_cabins(folder: Path, models: Sequence[Model], count: int, seed: int) -> None:
     """Write scenes as a YOLO export."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "classes.txt").write_text("\n".join(CLASSES) + "\n")
     for index in range(count):
-        pixels, labels = scene(models, np.random.default_rng([seed, index]))
-        lines = [
-            f"{label} {(x1 + x2) / 2:.5f} {(y1 + y2) / 2:.5f} {x2 - x1:.5f} {y2 - y1:.5f}\n"
-            for label, (x1, y1, x2, y2) in labels
-        ]
-        (folder / f"generated-{index:04}.jpg").write_bytes(encode(pixels))
-        (folder / f"generated-{index:04}.txt").write_text("".join(lines))
+        write_scene(folder, index, *scene(models, np.random.default_rng([seed, index])), CLASSES)

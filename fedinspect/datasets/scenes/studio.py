@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedinspect.datasets.images import Pixels
+from fedinspect.datasets.images import Pixels, Size, encode, stretch
 
 Points = NDArray[np.float64]
 _SUBPIXEL_BITS = 4
@@ -60,3 +61,29 @@ def photograph(pixels: Pixels, random: np.random.Generator) -> Pixels:
     blurred = cv2.GaussianBlur(lit, (0, 0), random.uniform(0.3, 1.3))
     noise = 3 * random.standard_normal(pixels.shape, np.float32)
     return np.asarray((blurred + noise).clip(0, 255), np.uint8)
+
+
+def backdrop(size: Size, random: np.random.Generator) -> Pixels:
+    """Return a floor with clutter on it."""
+    pixels = stretch(floor(256, random), size)
+    for _ in range(random.integers(12)):
+        brick = Pose(
+            random.uniform(0, size), size[0] * random.uniform(0.02, 0.12), random.uniform(0, np.pi), 1
+        )
+        paint(pixels, brick([(-1, -0.5), (1, -0.5), (1, 0.5), (-1, 0.5)]), random.uniform(30, 230, 3))
+    return pixels
+
+
+def write_scene(
+    folder: Path, number: int, pixels: Pixels, labels: Sequence[tuple[int, Points]], classes: Sequence[str]
+) -> None:
+    """Add to a YOLO export. Boxes are x1, y1, x2, y2 as shares of the picture."""
+    if number == 0:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "classes.txt").write_text("\n".join(classes) + "\n", encoding="utf-8")
+    lines = [
+        f"{label} {(x1 + x2) / 2:.5f} {(y1 + y2) / 2:.5f} {x2 - x1:.5f} {y2 - y1:.5f}\n"
+        for label, (x1, y1, x2, y2) in labels
+    ]
+    (folder / f"generated-{number:04}.jpg").write_bytes(encode(pixels))
+    (folder / f"generated-{number:04}.txt").write_text("".join(lines))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.unlabelled import with_unlabelled
 from fedinspect.errors import UserError
 from fedinspect.shared_models.detection.canvas import choose_canvas, count_sizes
 from fedinspect.shared_models.detection.settings import DetectionUseCase
@@ -29,7 +30,8 @@ def draft(data: Sequence[Path], classes: Sequence[str] | None, renames: Mapping[
 
 
 def read(usecase: DetectionUseCase, source: Path, renames: Mapping[str, str], *, to_test: bool) -> Dataset:
-    return read_dataset(source, list(usecase.classes), renames)
+    dataset = read_dataset(source, list(usecase.classes), renames)
+    return with_unlabelled(dataset) if usecase.pseudo_labels and not to_test else dataset
 
 
 def describe(usecase: DetectionUseCase, dataset: Dataset) -> list[str]:

@@ -31,12 +31,17 @@ class View:
 
 
 def random_view(
-    image: LabelledImage, pixels: Pixels, window: Size, flips: tuple[bool, bool], random: np.random.Generator
+    image: LabelledImage,
+    pixels: Pixels,
+    window: Size,
+    flips: tuple[bool, bool],
+    random: np.random.Generator,
+    zooms: tuple[float, float] = ZOOM,
 ) -> View:
     """Zoom, mirror, shift and cut in one warp. `pixels` is the image at working size."""
     size, frame = np.array(pixels.shape[1::-1]), np.array(window)
     classes, boxes = image.classes, image.boxes * np.tile(size, 2)
-    zoom = random.uniform(*ZOOM)
+    zoom = random.uniform(*zooms)
     scale = zoom * np.where(np.array(flips) & (random.random(2) < 0.5), -1, 1)
 
     centre = size / 2 + random.uniform(-SHIFT, SHIFT, 2) * frame

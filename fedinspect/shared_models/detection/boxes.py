@@ -28,7 +28,7 @@ class Detections:
 
 
 @cache
-def _anchors(canvas: Size) -> NDArray[np.float64]:
+def anchors_of(canvas: Size) -> NDArray[np.float64]:
     """Return x, y and stride of each anchor, in the network's order."""
     levels = []
     for stride in STRIDES:
@@ -51,7 +51,7 @@ def decode_boxes(
     classes, anchors = np.divmod(found, logits.shape[1])
     confidences = 1 / (1 + np.exp(-flat[found].astype(np.float64)))
 
-    places = _anchors(canvas)[anchors]
+    places = anchors_of(canvas)[anchors]
     sides = distances[:, anchors].T * places[:, 2:]
     fitted = np.tile(fitted_size(size, canvas), 2)
     boxes = np.hstack([places[:, :2] - sides[:, :2], places[:, :2] + sides[:, 2:]]).clip(0, fitted)

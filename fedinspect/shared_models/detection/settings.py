@@ -30,6 +30,10 @@ class DetectionUseCase(UseCase):
     pretrained: bool = True
     image_size: Annotated[tuple[Side, Side] | None, SquareIfOneSide] = None
     mirror: Literal["none", "horizontal", "both"] | None = None
+    pseudo_labels: bool = False
+    """Also learn from a plant's unlabelled images, as a mean teacher labels them."""
+    pseudo_threshold: float = Field(0.7, gt=0, lt=1)
+    pseudo_weight: float = Field(2, gt=0, le=100)
 
     @field_validator("classes", mode="before")
     @classmethod

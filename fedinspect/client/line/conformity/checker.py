@@ -99,12 +99,14 @@ class Checker:
     def _sightings(self, view: str, picture: Picture) -> list[Sighting]:
         finder, allowed = self.inspector.finder, self.cameras.get(view, self.classes)
         found = finder.detect(picture, DOUBT * finder.thresholds.min())
+        # Where a camera shows both sides, a part of the other side may really be one.
+        one_sided = not {"left", "right"} <= set(map(side_of, allowed))
         candidates = []
         for label, confidence, box in zip(
             found.classes, found.confidences, found.boxes.round(1), strict=True
         ):
             name = self.classes[label]
-            part = name if name in allowed else self._twins.get(name, "")
+            part = name if name in allowed or not one_sided else self._twins.get(name, "")
             if part in allowed and confidence >= DOUBT * finder.thresholds[label]:
                 candidates.append(
                     (part, float(confidence), bool(confidence >= finder.thresholds[label]), box)

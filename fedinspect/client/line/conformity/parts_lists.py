@@ -14,12 +14,13 @@ from fedinspect.aas import outbound
 from fedinspect.client.line.settings import Conformity
 from fedinspect.client.line.station import UnavailableError
 from fedinspect.datasets.cells import TableError
-from fedinspect.datasets.gaps import is_gap
 from fedinspect.datasets.tables import Table, read_table
 from fedinspect.errors import UserError
 from fedinspect.usecase import ClassName, name_key
 
-UNIT_HEADINGS = ("unit", "barcode", "vin", "serial", "serial_number")
+UNIT_HEADINGS = ("barcode", "vin", "unit", "serial", "serial_number")
+"""Beside a barcode, `unit` is more likely one of measure."""
+NOT_FITTED = "-"
 MAX_PARTS = 1000
 _MAX_ANSWER_BYTES = 1 << 20
 _SECONDS = 10
@@ -71,7 +72,7 @@ def _entries(table: Table) -> pl.DataFrame:
     parts = [name for name in table.columns if name != unit and table.find(name)]
     wide = pl.DataFrame({name: table.texts(name) for name in (unit, *parts)}).rename({unit: "unit"})
     frame = wide.unpivot(index="unit", variable_name="part", value_name="variant")
-    return frame.filter(~pl.col("variant").is_in(["", "-"]))
+    return frame.filter(pl.col("variant") != "")
 
 
 class TableOfLists:
@@ -97,9 +98,7 @@ class TableOfLists:
         rows = self._current().filter(pl.col("key") == unit.lower())
         if (exact := rows.filter(pl.col("unit") == unit)).height or rows["unit"].n_unique() > 1:
             rows = exact
-        entries = (
-            (part, "" if is_gap(variant) else variant) for part, variant in rows["part", "variant"].rows()
-        )
+        entries = rows.filter(pl.col("variant") != NOT_FITTED)["part", "variant"].rows()
         return _parts_list(rows["unit"][0], entries) if rows.height else None
 
 

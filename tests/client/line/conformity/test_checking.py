@@ -136,9 +136,10 @@ def test_names_tell_sides():
 
 def test_a_table_has_a_row_a_part_or_a_row_a_unit_and_may_change(tmp_path):
     file = tmp_path / "parts.csv"
-    file.write_text("Parts lists\nVIN;Part;Variant\n007;lamp;010\n007;seat;\n7;lamp;LED\n")
+    file.write_text("Parts lists\nVIN;Part;Variant\n007;lamp;010\n007;seat;\n007;hook;-\n7;lamp;NA\n")
     lists = TableOfLists(file)
     assert (lists.find("007").parts, lists.find("07")) == ({"lamp": "010", "seat": ""}, None)
+    assert lists.find("7").parts == {"lamp": "NA"}
     file.write_text("unit,lamp,seat\n007,LED,\n008,bulb,cloth\n")
     assert lists.find("007").parts == {"lamp": "LED"}
     for text, message in (

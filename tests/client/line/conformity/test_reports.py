@@ -3,6 +3,8 @@ import csv
 import io
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -11,7 +13,7 @@ from fedinspect.api import conformity as api
 from fedinspect.api.line import station_examples
 from fedinspect.datasets.images import encode
 from tests.rig.conformity import LEFT, RIGHT, card, conformity_station, lamp_release, send, view
-from tests.rig.federation import until
+from tests.rig.federation import REPOSITORY, until
 from tests.rig.line import point, serving
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -96,6 +98,14 @@ def test_views_are_verdicts_of_the_line_and_a_single_picture_is_never_ok(client,
     (tmp_path / "parts.csv").write_text(f"unit,part,variant\nU1,{LEFT},barred")
     assert client.post("/v1/units/scan", data={"unit": "U1"}).json()["verdict"] == "unsure"
     assert client.get("/openapi.json").json()["paths"]["/v1/units/inspect"]
+
+
+def test_stored_checks_and_reports_open(tmp_path):
+    (tmp_path / "line").mkdir()
+    with closing(sqlite3.connect(tmp_path / "line/state.sqlite")) as database:
+        database.executescript((REPOSITORY / "tests/stored/line-2.sql").read_text())
+    home = api.Home.open(tmp_path)
+    assert (api.recent_checks(home)[0]["wrong"], len(api.search_reports(home, "tow bar"))) == ([LEFT], 1)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")

@@ -1,0 +1,1 @@
+"""Makes rendered pictures look like a plant's own. What it learns stays at the plant."""
