@@ -63,6 +63,8 @@ def _entries(table: Table) -> pl.DataFrame:
         raise TableError(
             table.source, "it needs the columns unit, part and variant; or unit and one for each part"
         )
+    if not len(table):
+        raise TableError(table.source, "it has headings, but no parts lists; export it again")
     if part and variant:
         named = {"unit": unit, "part": part, "variant": variant}
         frame = pl.DataFrame({name: table.texts(column) for name, column in named.items()})

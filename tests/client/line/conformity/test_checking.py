@@ -145,6 +145,7 @@ def test_a_table_has_a_row_a_part_or_a_row_a_unit_and_may_change(tmp_path):
     for text, message in (
         ("unit,part,variant\n007,lamp,a\n007,Lamp,b", "twice"),
         ("unit,part,variant\n007,lamp,a\n,seat,b", "row 3"),
+        ("unit,part,variant", "no parts lists"),
     ):
         file.write_text(text)
         with pytest.raises(UserError, match=message):
