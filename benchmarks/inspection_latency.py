@@ -5,8 +5,6 @@ import statistics
 import time
 from pathlib import Path
 
-import cv2
-
 from benchmarks.report import report
 from fedinspect.api import open_inspector
 
@@ -21,6 +19,8 @@ def main() -> None:
     options = parser.parse_args()
     content, inspector = options.image.read_bytes(), open_inspector(options.release)
     if options.scan:
+        import cv2  # after fedinspect, which sets up NumPy's threads as in the commands
+
         scan = cv2.resize(
             cv2.imread(str(options.image), cv2.IMREAD_GRAYSCALE).astype("uint16") * 257, options.scan
         )

@@ -11,3 +11,5 @@ stop_calls_home()
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 os.environ.setdefault("YOLO_VERBOSE", "false")
+# NumPy's idle threads would spin for 25 ms after each product, on the cores that the next graph needs.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")
