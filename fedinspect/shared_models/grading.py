@@ -16,8 +16,13 @@ EDGES = np.sinh(np.linspace(-4, 8, 1200))
 """Each bin's upper end: steps of 0.01 around zero, and of 1% far from it."""
 BINS = (len(EDGES),)
 RESAMPLES = 1000
-GATE_TOLERANCES = (0.02, 0.05, 0.05)
-"""For AUROC, good parts passed and defects caught. A vote allows for a small sample on top of these."""
+AUROC_TOLERANCE, SHARE_TOLERANCE = 0.02, 0.05
+"""A vote allows for a small sample on top of these."""
+
+
+def chance_of(logits: NDArray[np.floating] | float) -> Floats:
+    """The logistic function, in a form that cannot overflow."""
+    return np.asarray((1 + np.tanh(np.asarray(logits) / 2)) / 2)
 
 
 def histogram(scores: ArrayLike) -> Floats:
@@ -47,27 +52,25 @@ def auroc_with_interval(good: Sequence[float], defective: Sequence[float]) -> li
     return [auroc(sides), *map(float, np.percentile(resampled, (2.5, 97.5)))]
 
 
-def gate_figures(candidate: Scoring, current: Scoring, metric: str, defective: str) -> list[Figure]:
+def threshold_figures(candidate: Scoring, current: Scoring, defective: str) -> list[Figure]:
     """Compare two models by the histograms `good` and `defective`, each at its own threshold."""
 
-    def measure(model: Scoring) -> dict[str, float | None]:
-        good, bad, passes = (
-            model.counts["good"],
-            model.counts[defective],
-            model.facts["threshold"][0] >= EDGES,
-        )
-        return {
-            metric: auroc_of_counts(good, bad),
-            "share of good parts passed": good[passes].sum() / good.sum() if good.any() else None,
-            "share of defects caught": bad[~passes].sum() / bad.sum() if bad.any() else None,
-        }
+    def share_right(model: Scoring, side: str) -> float:
+        counts, passes = model.counts[side], model.facts["threshold"][0] >= EDGES
+        return float(counts[passes if side == "good" else ~passes].sum() / counts.sum())
 
-    pairs = zip(measure(candidate).items(), measure(current).values(), GATE_TOLERANCES, strict=True)
     return [
-        Figure(name, float(new), float(old), tolerance)
-        for (name, new), old, tolerance in pairs
-        if new is not None and old is not None
+        Figure(name, share_right(candidate, side), share_right(current, side), SHARE_TOLERANCE)
+        for side, name in (("good", "share of good parts passed"), (defective, "share of defects caught"))
+        if candidate.counts[side].any() and current.counts[side].any()
     ]
+
+
+def gate_figures(candidate: Scoring, current: Scoring, metric: str, defective: str) -> list[Figure]:
+    """The same, after the AUROC."""
+    new, old = (auroc_of_counts(one.counts["good"], one.counts[defective]) for one in (candidate, current))
+    ranking = [] if new is None or old is None else [Figure(metric, new, old, AUROC_TOLERANCE)]
+    return ranking + threshold_figures(candidate, current, defective)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedinspect.client.sampling.forest import Floats, Forest, Matrix
-from fedinspect.shared_models.grading import auroc_of_counts
+from fedinspect.shared_models.grading import auroc_of_counts, chance_of
 from fedinspect.shared_models.inspection import Inspection, Verdict
 
 _LOG_ODDS = {Verdict.OK: -4.5, Verdict.UNSURE: -2.2, Verdict.NOK: 0.0}
@@ -38,10 +38,6 @@ def _logit(rate: Floats | float) -> Floats:
     return np.asarray(np.log((rate + 1e-3) / (1 - rate + 1e-3)))
 
 
-def _chance(logit: Floats) -> Floats:
-    return np.asarray((1 + np.tanh(logit / 2)) / 2)
-
-
 def _inputs(parts: Matrix, rates: Floats, scores: Matrix) -> Floats:
     ordered = np.sort(scores)
     below = sum(np.searchsorted(ordered, parts[:, -2], side) for side in ("left", "right"))
@@ -69,7 +65,7 @@ class RiskModel:
 
     def risks(self, parts: Matrix) -> Floats:
         rates = self.forest.rates(parts) if self.forest else np.zeros(len(parts))
-        return _chance(_inputs(parts, rates, parts[:, -2]) @ self.weights)
+        return chance_of(_inputs(parts, rates, parts[:, -2]) @ self.weights)
 
     @classmethod
     def fit(cls, parts: Matrix, defective: NDArray[np.bool_], scores: Matrix, *, proven: bool) -> Self:
@@ -85,7 +81,7 @@ class RiskModel:
         if not np.ptp(parts[:, -2]):
             free.remove(1)
         for _ in range(8):
-            chances, own, pull = _chance(inputs @ weights), inputs[:, free], _DOUBT[free] ** -2
+            chances, own, pull = chance_of(inputs @ weights), inputs[:, free], _DOUBT[free] ** -2
             slope = own.T @ (defective - chances) - pull * (weights - prior)[free]
             step = np.linalg.solve((own.T * chances * (1 - chances)) @ own + np.diag(pull), slope)
             weights[free] += step / max(1, np.abs(own @ step).max() / 3)

@@ -19,6 +19,9 @@ class Fit(Counting):
     def _mixtures(self, facts: Arrays) -> list[tuple[Level, Mixture]]:
         return [(level, Mixture.of(facts, level.name)) for level in levels_of(self.usecase, canvas_of(facts))]
 
+    def _fits(self, facts: Arrays) -> int:
+        return int(facts["fits"][0]) + 1
+
     def ask(self, step: Step, facts: Arrays) -> Ask:
         return Ask(
             {
@@ -41,7 +44,7 @@ class Fit(Counting):
         }
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
-        fits = 0 if isinstance(self, Basis) else int(facts["fits"][0]) + 1
+        fits = self._fits(facts)
         learned: Arrays = {"fits": np.array([fits])}
         for level, before in self._mixtures(facts):
             mixture, gains = before.refitted({name: sums[f"{level.name}.{name}"] for name in before.shapes()})
@@ -61,6 +64,9 @@ class Fit(Counting):
 
 class Basis(Fit):
     """The first step: the mean and the covariance of all cells, which the autoencoder needs too."""
+
+    def _fits(self, facts: Arrays) -> int:
+        return 0
 
     def _mixtures(self, facts: Arrays) -> list[tuple[Level, Mixture]]:
         blank = Mixture.blank(self.network().module.channels)

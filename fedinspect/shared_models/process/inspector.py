@@ -13,11 +13,11 @@ import safetensors.numpy
 from fedinspect.datasets.images import Picture
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
-from fedinspect.shared_models.grading import graded_figures
+from fedinspect.shared_models.grading import chance_of, graded_figures
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Row, Verdict
 from fedinspect.shared_models.process import novelty
 from fedinspect.shared_models.process.encoding import Encoding, stacked
-from fedinspect.shared_models.process.network import UNSURE, logits_of, pushes, scores_of
+from fedinspect.shared_models.process.network import UNSURE, logits_of, pushes
 from fedinspect.shared_models.process.settings import ProcessUseCase
 from fedinspect.shared_models.process.task import STATISTICS
 from fedinspect.shared_models.process.values import Values, values_of_row
@@ -83,7 +83,7 @@ class ProcessInspector(Inspector):
             values = all_values[start : start + _ROWS_AT_ONCE]
             scaled = encoding.scaled(values, facts)
             inputs = encoding.inputs(values, scaled)
-            scores = scores_of(logits_of(self._weights, inputs))
+            scores = chance_of(logits_of(self._weights, inputs))
             far, offsets = novelty.distances(scaled, facts)
             far /= facts["limits"]
             unheard = encoding.unheard_of(values, facts)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from fedinspect.shared_models.grading import chance_of
 from fedinspect.shared_models.task import Arrays, Vector
 
 HIDDEN = 64
@@ -52,10 +53,6 @@ def logits_of(weights: Arrays, inputs: Inputs) -> NDArray[np.float64]:
     )
 
 
-def scores_of(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray((1 + np.tanh(logits / 2)) / 2)
-
-
 def pushes(weights: Arrays, inputs: Inputs) -> Inputs:
     """Return how much each input raises the logit, against an average part."""
     slopes = weights["direct"]
@@ -72,7 +69,7 @@ def loss_and_gradient(
     The penalty is the length of each input's weights, which switches off signals that tell nothing.
     """
     logits = logits_of(weights, inputs) + shift
-    errors = ((scores_of(logits) - defective) / len(inputs)).astype(np.float32)
+    errors = ((chance_of(logits) - defective) / len(inputs)).astype(np.float32)
     loss = float((np.logaddexp(0, logits) - logits * defective).mean())
     squares = weights["direct"] ** 2 + ((weights["hidden"] ** 2).sum(axis=1) if "out" in weights else 0)
     lengths = np.sqrt(squares + 1e-4)

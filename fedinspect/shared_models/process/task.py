@@ -6,6 +6,7 @@ import numpy as np
 import safetensors.numpy
 
 from fedinspect.errors import UserError
+from fedinspect.shared_models.grading import AUROC_TOLERANCE, threshold_figures
 from fedinspect.shared_models.process import novelty, phases
 from fedinspect.shared_models.process.encoding import CLIPS
 from fedinspect.shared_models.process.network import Network
@@ -17,12 +18,11 @@ from fedinspect.shared_models.tasks import require_continuable
 
 STATISTICS = "statistics.safetensors"
 _STORED_FACTS = ("scaling", "gaps", "categories", "centres", "leeway", "whitening", "limits")
-_TOLERANCES = {"good": 0.05, "defective": 0.05}
 
 
 class ProcessTask(Task):
     metric = "AUROC"
-    tolerance = 0.02
+    tolerance = AUROC_TOLERANCE
     usecase: ProcessUseCase
 
     def __init__(self, usecase: ProcessUseCase) -> None:
@@ -57,13 +57,8 @@ class ProcessTask(Task):
         return [census, *map(Step, sums), Step("scatter"), *training]
 
     def compare(self, candidate: Scoring, current: Scoring) -> Sequence[Figure]:
-        figures = list(super().compare(candidate, current))
-        for side, name in (("good", "share of good parts passed"), ("defective", "share of defects caught")):
-            if candidate.counts[side].any():
-                passed = (phases.share_below(one.counts[side], 0.5) for one in (candidate, current))
-                new, old = (share if side == "good" else 1 - share for share in passed)
-                figures.append(Figure(name, new, old, _TOLERANCES[side]))
-        return figures
+        new, old = (Scoring({"threshold": np.zeros(1)}, one.counts) for one in (candidate, current))
+        return [*super().compare(candidate, current), *threshold_figures(new, old, "defective")]
 
     def export(self, model: SharedModel) -> Export:
         statistics = {name: np.ascontiguousarray(model.facts[name]) for name in _STORED_FACTS}

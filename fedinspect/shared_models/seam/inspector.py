@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedinspect.datasets.drawing import with_heat
 from fedinspect.datasets.graded import good_and_defective
 from fedinspect.datasets.images import Picture, Pixels
 from fedinspect.datasets.labelled import Dataset
-from fedinspect.shared_models.grading import graded_figures
+from fedinspect.shared_models.grading import chance_of, graded_figures
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Verdict
 from fedinspect.shared_models.release import GRAPH, Release
 from fedinspect.shared_models.runtime import Engine
@@ -19,10 +18,6 @@ from fedinspect.shared_models.seam.settings import SeamUseCase
 UNSURE = (0.3, 0.7)
 """Scores between these are too near the threshold of 0.5 to tell."""
 MOST_SATURATED = 0.9
-
-
-def _odds_to_score(logits: NDArray[np.float64] | float) -> NDArray[np.float64]:
-    return np.asarray((1 + np.tanh(np.asarray(logits) / 2)) / 2)
 
 
 class SeamInspector(Inspector):
@@ -39,7 +34,7 @@ class SeamInspector(Inspector):
             return self.failure("the scan is saturated")
         scan = scans.prepare(picture, self.usecase.model, self._canvas)
         logits = scans.logit_map(scan, lambda batch: self._engine(batch)[0]) - self._threshold
-        score, heat = float(_odds_to_score(scans.logit_of(logits))), _odds_to_score(logits)
+        score, heat = float(chance_of(scans.logit_of(logits))), chance_of(logits)
         verdict = Verdict.OK if score < UNSURE[0] else Verdict.UNSURE if score < UNSURE[1] else Verdict.NOK
         reason = {Verdict.OK: "", Verdict.UNSURE: "near the threshold", Verdict.NOK: "a flaw"}[verdict]
         if self.usecase.model != "full-length":
