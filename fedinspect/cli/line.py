@@ -1,15 +1,13 @@
-"""Inspecting on the line: `serve`, the `line` commands, and the agent that runs beside it."""
+"""The `line` commands, which look after the inspection service."""
 
 import sys
-import time
-from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedinspect.cli import client
+from fedinspect.cli import client, serving
 from fedinspect.cli.options import DEFAULT_HOME, BackupFile, Home, Json, command_group
 from fedinspect.cli.output import say, say_json, say_table
 from fedinspect.errors import UserError, listing
@@ -20,19 +18,6 @@ if TYPE_CHECKING:
 
 group = command_group("Look after the line: releases, lab results, accounts and the history.")
 
-Host = Annotated[
-    str | None,
-    typer.Option(
-        help="This machine's name or address. Off loopback, TLS and tokens apply. [default: 127.0.0.1]"
-    ),
-]
-Updates = Annotated[
-    Literal["approved", "automatic"] | None,
-    typer.Option(help="Whether a new release waits for a person after its trial. [default: approved]"),
-]
-GrpcPort = Annotated[
-    int | None, typer.Option(min=0, max=65535, help="Also speak the Open Inference Protocol.")
-]
 StationName = Annotated[
     str | None, typer.Argument(metavar="[STATION]", help="Needed if several could be meant.")
 ]
@@ -40,9 +25,9 @@ By = Annotated[str | None, typer.Option(help="Your name, for the history. [defau
 
 
 def add_to(app: typer.Typer) -> None:
-    app.command()(serve)
+    app.command()(serving.serve)
     app.add_typer(group, name="line")
-    client.app.command()(run)
+    client.app.command()(serving.run)
     client.app.command()(approve)
 
 
@@ -56,121 +41,6 @@ def _who(by: str | None) -> str:
     from fedinspect.client.line.home import local_user
 
     return f"{by} via {local_user()}" if by else local_user()
-
-
-def serve(
-    release: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[RELEASE]",
-            help="A release folder or a stations file. [default: the federation's releases]",
-        ),
-    ] = None,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="For REST and the pages. [default: 8080]")
-    ] = None,
-    host: Host = None,
-    grpc_port: GrpcPort = None,
-    updates: Updates = None,
-    token: Annotated[
-        str | None,
-        typer.Option(envvar="FEDINSPECT_TOKEN", help="Of the account 'admin'. Best set in the environment."),
-    ] = None,
-    beside_agent: Annotated[bool, typer.Option("--beside-agent", hidden=True)] = False,
-    home: Home = DEFAULT_HOME,
-) -> None:
-    """Inspect parts until stopped, with or without a federation.
-
-    Send one with: curl --data-binary @part.jpg '127.0.0.1:8080/v1/inspect?part_id=4711'
-
-    The station pages are at /, and /openapi.json describes every route.
-    """
-    from fedinspect.cli.process import run_service
-    from fedinspect.client.home import PlantHome
-    from fedinspect.client.line.beside_agent import stay_with_agent
-    from fedinspect.client.line.service import Service
-    from fedinspect.client.line.settings import load_line
-
-    if release is None and not PlantHome.exists(home):
-        raise UserError("Name a release folder or a stations file.")
-    settings = load_line(release, port=port, host=host, grpc_port=grpc_port, updates=updates)
-    service = Service(_open(home, create=True), settings, token=token)
-    announce = stay_with_agent(service.stop) if beside_agent else say
-    run_service(lambda: service.serve(announce), service.stop)
-
-
-def run(
-    hours: Annotated[
-        str | None,
-        typer.Option(help="When to train, such as 'Mon-Fri 18:00-06:00, Sat-Sun', or 'always'. Remembered."),
-    ] = None,
-    cpus: Annotated[
-        int | None, typer.Option(min=0, help="The most cores to train on; 0 for all. Remembered.")
-    ] = None,
-    proxy: client.Proxy = None,
-    ca: client.Ca = None,
-    stations: Annotated[
-        Path | None,
-        typer.Option(
-            exists=True, dir_okay=False, help="Also inspect, at the stations in this file. Remembered."
-        ),
-    ] = None,
-    port: Annotated[
-        int | None,
-        typer.Option(
-            min=0, max=65535, help="Also inspect, with REST and the pages on this port. Remembered."
-        ),
-    ] = None,
-    host: Host = None,
-    grpc_port: GrpcPort = None,
-    updates: Updates = None,
-    forget_line: Annotated[
-        bool,
-        typer.Option(
-            "--forget-line",
-            help="Forget --stations, --port, --host, --grpc-port and --updates of earlier runs.",
-        ),
-    ] = False,
-    home: Home = DEFAULT_HOME,
-) -> None:
-    """Run the agent until it is stopped."""
-    import json
-
-    from fedinspect.cli.process import run_service
-    from fedinspect.client.agent import Agent
-    from fedinspect.client.home import PlantHome
-    from fedinspect.client.line.beside_agent import ServiceProcess
-    from fedinspect.client.membership import authorities_in
-    from fedinspect.federation.hours import Hours
-    from fedinspect.threads import limit_cores
-
-    Hours.parse(hours, time.time())
-    state = PlantHome.open(home)
-    given = {
-        "hours": hours,
-        "cpus": cpus,
-        "proxy": proxy,
-        "extra_authorities": authorities_in(ca) if ca else None,
-    }
-    with state.occupied(), state.database.transaction():
-        state.database.set(**{name: value for name, value in given.items() if value is not None})
-        agent = Agent(state)  # a setting that it refuses is not kept
-    line = {} if forget_line else json.loads(state.database.setting("line") or "{}")
-    options = {"port": port, "host": host, "grpc-port": grpc_port, "updates": updates}
-    options["stations"] = str(stations.absolute()) if stations else None
-    line |= {name: value for name, value in options.items() if value is not None}
-    if "stations" in line and not Path(line["stations"]).is_file():
-        raise UserError(f"The stations file {line['stations']} is gone. Give --stations, or --forget-line.")
-    arguments = [value if name == "stations" else f"--{name}={value}" for name, value in line.items()]
-
-    def train_and_inspect() -> None:
-        with ServiceProcess([f"--home={home}", *arguments]) if arguments else nullcontext():
-            state.database.set(line=json.dumps(line))  # only what the service has started with
-            if limit := state.database.setting("cpus"):
-                limit_cores(limit)
-            agent.run()
-
-    run_service(train_and_inspect, agent.stop)
 
 
 def _one_station(state: "LineHome", name: str | None, having: str, none: str) -> str:
