@@ -1,11 +1,14 @@
 """Progress and notes on standard error. Silent until a program asks for them."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from tqdm import tqdm
+
+from fedinspect.terminal import one_line, printable
 
 Item = TypeVar("Item")
 
@@ -14,7 +17,8 @@ log = logging.getLogger("fedinspect")
 
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        """Further lines are indented, so that no text in a message can pose as another message."""
+        tqdm.write(re.sub("\n(?!  )", "\n  ", printable(self.format(record))), file=sys.stderr)
 
 
 def show_progress(*, timestamps: bool = False) -> None:
@@ -30,7 +34,7 @@ def progress_bar(description: str, total: int | None, unit: str, done: int = 0) 
     """Return a bar that appears once the work has taken a second; in a log file, rarely redrawn."""
     on_terminal = sys.stderr.isatty()
     return tqdm(
-        desc=description,
+        desc=one_line(description),
         total=total,
         unit=unit,
         initial=done,

@@ -1,15 +1,10 @@
 """Results on standard output."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 
-_NOT_PRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Keep file and class names from steering the terminal."""
-    return _NOT_PRINTABLE.sub("?", text)
+from fedinspect.terminal import one_line
+from fedinspect.terminal import printable as printable
 
 
 def say(text: str = "") -> None:
@@ -21,7 +16,7 @@ def say_json(content: object) -> None:
 
 
 def cell(value: object) -> str:
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else one_line(str(value))
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -5,9 +5,9 @@ import signal
 import sys
 from collections.abc import Callable
 
-from fedinspect.cli.output import printable
 from fedinspect.errors import UserError
 from fedinspect.progress import show_progress
+from fedinspect.terminal import printable
 
 
 def run_service(serve: Callable[[], None], stop: Callable[[], None]) -> None:
