@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from benchmarks.many_plants import DETECTOR_WEIGHTS
 from benchmarks.report import report
 from fedinspect.client.masker import Masker
 from fedinspect.client.records import Records
+from fedinspect.datasets.labelled import Dataset
 from fedinspect.federation.messages import Instruction, Parcel, ShareRequest
 from fedinspect.federation.ring import Ring
 from fedinspect.federation.roster import Roster
@@ -28,13 +30,13 @@ def main() -> None:
         step = {"model": HASH, "token": "0" * 16, "seed": 0, "position": 0, "counted": []}
         instruction = Instruction(**ERRAND, **step, plants=plants, roster=Roster(request.offers).digest)
         ring = Ring.for_plants(plants)
-        update = {"statistics": np.zeros(2, np.int64), "delta": np.ones(DETECTOR_WEIGHTS, ring.dtype)}
+        update = {"statistics": np.ones(2, np.int64), "delta": np.ones(DETECTOR_WEIGHTS, ring.dtype)}
 
         started = time.process_time()
         sealed = own.answer(request, {})
         shared = time.process_time()
         own.admit(instruction, SharedModel(np.empty(0, np.float32), {}), [])
-        own.mask(update)
+        own.mask(update, Dataset(Path(), (), []))
         report(
             plants=plants,
             seconds_to_share=round(shared - started, 3),

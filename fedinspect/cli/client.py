@@ -68,7 +68,8 @@ def contribute(
     min_plants: Annotated[
         int | None,
         typer.Option(
-            help="The fewest plants in a sum. With 2, each can work out the other's update. [default: 3]"
+            help="The fewest plants that must add to a sum. With 2, each can work out the other's update; "
+            "1 is for data that is no secret. [default: 3]"
         ),
     ] = None,
     unmasked: Annotated[
@@ -91,11 +92,12 @@ def contribute(
         f"Agreed to train this on the {len(dataset.images)} labelled {dataset.noun} in {dataset.source}, "
         "while 'client run' runs."
     )
-    say(
-        f"Updates leave masked, and only for sums over {state.agreement(usecase).min_plants} plants or more."
-        if agreed.masking
-        else "Updates leave unmasked: the operator sees this plant's own."
-    )
+    if not agreed.masking:
+        say("Updates leave unmasked: the operator sees this plant's own.")
+    elif (minimum := state.agreement(usecase).min_plants) == 1:
+        say("Updates leave masked, but a sum may be this plant's alone, and then the operator sees it.")
+    else:
+        say(f"Updates leave masked, and only for sums to which {minimum} plants or more add.")
 
 
 @app.command()

@@ -4,13 +4,15 @@ The secrets of a sum exist in memory only, mask one update, and answer one reque
 restart or restore can make a plant use a mask twice, or give out both of a peer's shares.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fedinspect.client.records import DeclinedError, Records
+from fedinspect.datasets.grades import DEFECTIVE, GRADES
+from fedinspect.datasets.labelled import Dataset
 from fedinspect.federation import masks
 from fedinspect.federation.masks import SEALED_BYTES, SECRET_BYTES, AgreementKey
 from fedinspect.federation.messages import (
@@ -24,7 +26,7 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
 )
 from fedinspect.federation.ring import Integers, Packed
-from fedinspect.federation.roster import Offer, Roster, survivors_statement
+from fedinspect.federation.roster import Adds, Claim, Offer, Roster, survivors_statement
 from fedinspect.federation.signing import PlantKey, is_signed_by_plant
 from fedinspect.shared_models.task import Arrays, SharedModel
 
@@ -45,8 +47,13 @@ class _Sum:
     id: str = ""
     rounds: Sequence[str] = ()
     """Its names in the plant's records."""
+    held_back: Collection[str] = ()
     survivors: list[str] | None = None
     """The one list that the plant has accepted."""
+
+    def adding(self, plants: Iterable[str]) -> list[str]:
+        """For the records, a plant that was held back is not in the sum."""
+        return [plant for plant in plants if plant not in self.held_back]
 
 
 class Masker:
@@ -126,23 +133,32 @@ class Masker:
             raise DeclinedError(
                 Failure.REFUSED, "the scale is for another number of plants than the roster's"
             )
-        self._records.require_unsummed(rounds, shared.roster.names)
-        shared.id, shared.rounds = instruction.sum_id(model), rounds
+        shared.id, shared.rounds, shared.held_back = (
+            instruction.sum_id(model),
+            rounds,
+            {*instruction.held_back},
+        )
+        self._records.require_unsummed(rounds, shared.adding(shared.roster.names))
         self._admitted = shared
 
-    def mask(self, update: Mapping[str, Integers]) -> dict[str, Integers]:
+    def mask(self, update: Mapping[str, Integers], source: Dataset) -> tuple[dict[str, Integers], Claim]:
         """Return the admitted step's update with its masks; `delta` is changed in place.
 
-        The statistics end in a 1, so that their sum shows whether every mask has gone.
+        `source` is the data that it was worked out from. The statistics end in a 1, so that their
+        sum shows whether every mask has gone.
         """
         own, self._admitted = self._admitted, None
         assert own
+        if self._name in own.held_back or not update["statistics"].any():
+            adds, update = Adds.NOTHING, {name: np.zeros_like(vector) for name, vector in update.items()}
+        else:
+            adds = Adds.DEFECTS if _has_defects(source) else Adds.NO_DEFECTS
         peers = own.roster.mask_keys(name for name in own.roster.names if name != self._name)
         pairwise = masks.pairwise_masks(self._name, AgreementKey(own.secrets.mask_key), peers, own.id)
         masked = {**update, "statistics": np.append(update["statistics"], 1)}
         masks.apply_masks(masked.values(), [masks.self_mask(own.secrets.self_mask, own.id), *pairwise])
         self._masked = own
-        return masked
+        return masked, Claim(adds=adds, signature=self._key.sign("claim", Claim.statement(own.id, adds)))
 
     def _accept(self, request: SurvivorList | UnmaskRequest) -> _Sum:
         own, survivors = self._masked, sorted(set(request.survivors))
@@ -153,7 +169,7 @@ class Masker:
         if own.survivors not in (None, survivors):
             raise ValueError("it has accepted another set of plants for this sum")
         _require_enough(own.roster, survivors)
-        self._records.require_unsummed(own.rounds, survivors)
+        self._records.require_unsummed(own.rounds, own.adding(survivors))
         own.survivors = survivors
         return own
 
@@ -176,15 +192,29 @@ class Masker:
             ]
             if len(signers) < roster.threshold:
                 raise ValueError("too few plants have signed the set of plants in this sum")
+        known = {
+            name: claim.adds
+            for name, claim in request.claims.items()
+            if name in survivors and claim.is_signed(roster.offers[name].identity, own.id)
+        }
+        if exposed := roster.exposed(request.survivors, known):
+            raise DeclinedError(
+                Failure.TOO_FEW, f"too few plants add to the sum to hide {', '.join(exposed)}"
+            )
         if sealed.shape != (len(roster.names), SEALED_BYTES):
             raise ValueError("the shares have the wrong shape")
         shares = []
         for name, row in zip(roster.names, sealed, strict=True):
             both = masks.unseal(row.tobytes(), own.channels[name], roster.digest, name, self._name)
             shares.append(both[SECRET_BYTES:] if name in survivors else both[:SECRET_BYTES])
-        self._records.unmasking(own.rounds, request.survivors)
+        self._records.unmasking(own.rounds, own.adding(request.survivors))
         secret = {"secret": np.frombuffer(own.secrets.self_mask, np.uint8)} if request.signatures else {}
         return {"shares": _rows(shares)} | secret
+
+
+def _has_defects(dataset: Dataset) -> bool:
+    counts = dataset.class_counts()
+    return bool(counts[DEFECTIVE] if dataset.classes == GRADES else counts.any())
 
 
 def _require_enough(roster: Roster, plants: Sequence[str]) -> None:

@@ -106,8 +106,8 @@ def contribute(
     `min_plants` is the fewest plants in a sum that holds this one: three, or more if it was more before.
     `unmasked` is the consent that a use case needs if it switches masking off.
     """
-    if min_plants is not None and not 2 <= min_plants <= MAX_PLANTS:
-        raise UserError(f"--min-plants is from 2 to {MAX_PLANTS}.")
+    if min_plants is not None and not 1 <= min_plants <= MAX_PLANTS:
+        raise UserError(f"--min-plants is from 1 to {MAX_PLANTS}.")
     if is_inside(home.folder, [data]):
         raise UserError(
             f"{data} contains this plant's state, and data is never written to. Name the data's own folder."

@@ -111,11 +111,13 @@ class Participant:
                 contribution.delta, contribution.statistics[WEIGHT][0], carry
             )
             receipt = self._memory.propose(contribution.memory | {_CARRY: carry})
-        offer = None
+        offer, claim = None, None
         if self._masker:
-            update, offer = self._masker.mask(update), self._masker.offer(instruction.usecase_hash)
+            source = self.validation if step.phase == self.plan[-1].phase else self.training
+            update, claim = self._masker.mask(update, source)
+            offer = self._masker.offer(instruction.usecase_hash)
         packed = {"delta": scale.ring.pack(update["delta"])} if scale else {}
-        return Parcel.of(Reply(status="done", receipt=receipt, offer=offer), update | packed)
+        return Parcel.of(Reply(status="done", receipt=receipt, offer=offer, claim=claim), update | packed)
 
     def _vote(self, ballot: Ballot, model: SharedModel) -> Parcel:
         if ballot.candidate and ballot.candidate not in self._candidate:

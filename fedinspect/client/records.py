@@ -32,8 +32,7 @@ class Records:
     def require_unsummed(self, rounds: Sequence[str], plants: list[str]) -> None:
         """The difference of two sums over other plants would be a plant's own update."""
         for name in rounds:
-            if (earlier := self._summed_with(name)) not in (None, plants):
-                assert earlier
+            if (earlier := self._summed_with(name)) is not None and earlier != plants:
                 detail = f"it has helped to unmask {name} for {', '.join(earlier)}"
                 raise DeclinedError(Failure.SUMMED, detail, earlier)
 

@@ -10,12 +10,12 @@ import safetensors.numpy
 from pydantic import Field, StringConstraints, TypeAdapter
 
 from fedinspect.federation.ring import MAX_PLANTS
-from fedinspect.federation.roster import Base64, Offer
+from fedinspect.federation.roster import Base64, Claim, Offer
 from fedinspect.shared_models.release import Sha256
 from fedinspect.shared_models.task import Arrays, SharedModel
 from fedinspect.usecase import Name, Settings
 
-PROTOCOL = 2
+PROTOCOL = 3
 MAX_SEED = 2**32 - 1
 _FACT, _ATTACHMENT = "fact.", "attachment."
 
@@ -54,6 +54,8 @@ class Instruction(Showing):
     counted: list[Token] = Field(max_length=MAX_PLANTS)
     """The receipt of the last update that was counted from each plant."""
     roster: Sha256 | None = None
+    held_back: Names = Field(default_factory=list)
+    """Plants that are to add zeros, since too few others would hide them."""
 
     def sum_id(self, model: SharedModel) -> str:
         """Masks depend on this, so plants that were shown different models add up to noise."""
@@ -93,6 +95,8 @@ class UnmaskRequest(Errand):
     sum_id: Sha256
     survivors: Names
     signatures: dict[Name, Base64] = Field(max_length=MAX_PLANTS)
+    claims: dict[Name, Claim] = Field(max_length=MAX_PLANTS)
+    """Enough to show that each survivor's minimum is met."""
     offers: Offers
 
 
@@ -147,6 +151,7 @@ class Reply(Settings):
     summed_with: Names = Field(default_factory=list)
     """With `Failure.SUMMED`, the only set of plants for which it will repeat the step."""
     offer: Offer | None = None
+    claim: Claim | None = None
     signature: Base64 = ""
     vote: Vote | None = None
 

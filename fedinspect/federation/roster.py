@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from enum import IntEnum
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -13,7 +14,7 @@ from fedinspect.shared_models.release import Sha256
 from fedinspect.usecase import Name, Settings
 
 MIN_PLANTS = 3
-"""Unless a plant consents to two, each of which can work out the other's update."""
+"""Unless a plant consents to fewer. Of two, each can work out the other's update."""
 
 Base64 = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{0,100}$")]
 
@@ -23,7 +24,7 @@ class Offer(Settings):
 
     plant: Name
     identity: Base64
-    minimum: int = Field(ge=2, le=MAX_PLANTS)
+    minimum: int = Field(ge=1, le=MAX_PLANTS)
     """The fewest plants in a sum that holds this one. Its peers enforce that too."""
     channel: Base64
     """Peers encrypt their shares to it."""
@@ -37,6 +38,29 @@ class Offer(Settings):
 
     def is_signed(self, usecase_hash: str) -> bool:
         return is_signed_by_plant(self.identity, "offer", self.statement(usecase_hash), self.signature)
+
+
+class Adds(IntEnum):
+    """What a plant puts into a sum. Only plants that add at least as much can hide it."""
+
+    NOTHING = 0
+    NO_DEFECTS = 1
+    """It has good or unlabelled parts only."""
+    DEFECTS = 2
+
+
+class Claim(Settings):
+    """A plant's word on what it has added to one sum."""
+
+    adds: Adds
+    signature: Base64
+
+    @staticmethod
+    def statement(sum_id: str, adds: Adds) -> bytes:
+        return f"{sum_id}\n{adds.value}".encode()
+
+    def is_signed(self, identity: str, sum_id: str) -> bool:
+        return is_signed_by_plant(identity, "claim", self.statement(sum_id, self.adds), self.signature)
 
 
 class Roster:
@@ -54,6 +78,18 @@ class Roster:
     def needed_for(self, plants: Collection[str]) -> int:
         """Return how many plants a sum over these must hold."""
         return max([self.threshold, *(self.offers[plant].minimum for plant in plants)])
+
+    def exposed(self, plants: Iterable[str], known: Mapping[str, Adds]) -> list[str]:
+        """Return those plants of a sum whose minimum is not met by plants that add as much as they do.
+
+        A plant of which nothing is known hides nobody, and is taken to add the most.
+        """
+        cover = {level: sum(adds >= level for adds in known.values()) for level in Adds}
+        return [
+            plant
+            for plant in plants
+            if (adds := known.get(plant, Adds.DEFECTS)) and cover[adds] < self.offers[plant].minimum
+        ]
 
     def mask_keys(self, plants: Iterable[str]) -> dict[str, str]:
         return {plant: self.offers[plant].mask for plant in plants}

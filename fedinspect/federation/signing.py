@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from fedinspect.errors import UserError
 from fedinspect.files import write_file
 
-Purpose = Literal["usecase", "manifest", "pointer", "audit", "authority", "offer", "survivors"]
+Purpose = Literal["usecase", "manifest", "pointer", "audit", "authority", "offer", "survivors", "claim"]
 """Signed along with a document, so that one kind cannot be passed off as another."""
 
 KEY_HEADER = "fedinspect-key"

@@ -49,6 +49,8 @@ class Scale:
         if not 0 <= weight <= 1:
             raise FloatingPointError("the weight of the update is not between 0 and 1")
         integers, left = np.empty(self.count, self.ring.dtype), np.empty(self.count, np.float32)
+        if not weight:  # a plant with nothing to add keeps its carried error to itself
+            return np.zeros_like(integers), np.zeros_like(left) if carry is None else carry
         for chunk, step in self._chunks():
             farthest = DIVERGED * float(step) / self.level
             if not -farthest <= delta[chunk].min() <= delta[chunk].max() <= farthest:

@@ -23,6 +23,8 @@ class Question:
     broadcast: Broadcast
     ask: Ask
     quantise: bool
+    scores: bool = False
+    """Whether the step only scores the model, so that an empty sum will do."""
 
     def instruction(self, exchange: Exchange, roster: str | None = None) -> Instruction:
         return Instruction(

@@ -22,6 +22,14 @@ from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.tasks import make_task
 
 
+def _left_unscored(plants: list[str]) -> str:
+    names = ", ".join(plants)
+    return names and (
+        f"Its scores and thresholds leave out {names}: fewer plants than their minimum hold out data like "
+        "theirs."
+    )
+
+
 @dataclass(frozen=True)
 class Conductor:
     home: CoordinatorHome
@@ -93,7 +101,7 @@ class Conductor:
         manifest, parts = assemble_release(loop.task, loop.state.model, history)
         release = registry.write_candidate(home, manifest, parts, signed=not held_because)
         note = f"{release.name} is held: {held_because}." if held_because else f"Released {release.name}."
-        note = f"{note} {progress.metrics.caveat}".strip()
+        note = f"{note} {_left_unscored(oversight.unscored) or progress.metrics.caveat}".strip()
         with home.database.transaction():
             if registry.current(home, run.usecase) != current:
                 return False

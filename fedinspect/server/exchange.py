@@ -19,6 +19,7 @@ from fedinspect.server.checkpoint import Progress
 from fedinspect.shared_models.task import Arrays, SharedModel, Step
 
 MALFORMED = "its reply is malformed"
+EXPOSED = "fewer plants than its minimum have data like its own to add"
 _MOST_RESENDS = 3
 
 Replies = Iterator[tuple[str, Reply, Arrays]]
@@ -80,6 +81,8 @@ class Exchange:
     traffic: Progress
     """Where the bytes are counted."""
     failures: dict[str, str] = field(default_factory=dict)
+    held_back: dict[str, str] = field(default_factory=dict)
+    """Plants that stay in the step but add zeros, and why."""
     summed_with: list[str] = field(default_factory=list)
     """The plants of an earlier sum of this step, if one was unmasked for others than these."""
 

@@ -2,7 +2,8 @@
 
 A step is four exchanges: keys, shares, masked updates, unmasking. While the plants stay the same,
 the first two ride on the last two of the step before. If a plant drops out, the others sign the
-list of survivors before they unmask.
+list of survivors before they unmask. If too few plants add to the sum to hide one of them, nothing is
+unmasked, and the step starts again with that plant adding zeros.
 """
 
 from collections.abc import Mapping
@@ -22,10 +23,10 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
 )
 from fedinspect.federation.ring import Packed
-from fedinspect.federation.roster import Offer, Roster, survivors_statement
+from fedinspect.federation.roster import Adds, Claim, Offer, Roster, survivors_statement
 from fedinspect.federation.signing import is_signed_by_plant
 from fedinspect.server.aggregation import NOTHING, Aggregate, Question, Total
-from fedinspect.server.exchange import MALFORMED, Exchange
+from fedinspect.server.exchange import EXPOSED, MALFORMED, Exchange
 from fedinspect.shared_models.task import Arrays
 
 MOST_UNSIGNED = 32
@@ -59,6 +60,27 @@ def _own_offer(exchange: Exchange, plant: str, reply: Reply) -> Offer:
     return offer
 
 
+def _own_claim(roster: Roster, sum_id: str, plant: str, reply: Reply) -> Claim:
+    if not reply.claim or not reply.claim.is_signed(roster.offers[plant].identity, sum_id):
+        raise ValueError("it has not signed what it adds")
+    return reply.claim
+
+
+def _hidden(roster: Roster, adds: Mapping[str, Adds]) -> dict[str, Adds]:
+    """Return what the plants add once every exposed one is held back, which may expose others."""
+    left = dict(adds)
+    while exposed := roster.exposed(left, left):
+        left |= dict.fromkeys(exposed, Adds.NOTHING)
+    return left
+
+
+def _proof(roster: Roster, claims: Mapping[str, Claim]) -> dict[str, Claim]:
+    """As a rule a few claims meet every minimum. Plants then check, and learn, no more than those."""
+    highest = max(roster.offers[plant].minimum for plant in claims)
+    fullest = [plant for plant, claim in claims.items() if claim.adds == Adds.DEFECTS][:highest]
+    return {plant: claims[plant] for plant in (fullest if len(fullest) == highest else claims)}
+
+
 class MaskedSum:
     """An aggregator that learns only the sum. It serves one run."""
 
@@ -68,29 +90,36 @@ class MaskedSum:
     def __call__(self, exchange: Exchange, question: Question) -> Aggregate:
         """Start again without the plants that failed, for as long as enough are left."""
         while len(present := exchange.present) >= exchange.oversight.quorum and not exchange.summed_with:
-            prepared, self._next = self._next, None
+            held_back, prepared, self._next = len(exchange.held_back), self._next, None
             if not (prepared and prepared.is_whole and prepared.roster.names == present):
                 prepared = _prepare(exchange)
             if prepared and (aggregate := self._sum(exchange, question, prepared)):
                 return aggregate
-            if exchange.present == present:
+            unchanged = (exchange.present, len(exchange.held_back)) == (present, held_back)
+            if unchanged or EXPOSED in exchange.failures.values():
                 break
         return NOTHING
 
     def _sum(self, exchange: Exchange, question: Question, prepared: _Prepared) -> Aggregate | None:
         roster = prepared.roster
         instruction = question.instruction(exchange, roster.digest)
-        total, offers = Total(question, len(roster.names), masked=True), []
+        instruction = instruction.model_copy(update={"held_back": sorted(exchange.held_back)})
+        sum_id = instruction.sum_id(question.broadcast.model)
+        total, offers, claims = Total(question, len(roster.names), masked=True), [], {}
         for plant, reply, arrays in exchange.show(instruction, question.broadcast):
             with exchange.refusing(plant):
-                offer = _own_offer(exchange, plant, reply)
+                offer, claim = _own_offer(exchange, plant, reply), _own_claim(roster, sum_id, plant, reply)
                 total.add(plant, reply, arrays)
                 offers.append(offer)
-        survivors, sum_id = exchange.present, instruction.sum_id(question.broadcast.model)
+                claims[plant] = claim
+        survivors = exchange.present
         if exchange.summed_with or len(survivors) < max(
             exchange.oversight.quorum, roster.needed_for(survivors)
         ):
             return None
+        adds = {plant: claim.adds for plant, claim in claims.items()}
+        if roster.exposed(survivors, adds):
+            return _hold_back(exchange, question, adds, _hidden(roster, adds))
 
         signatures = {}
         if len(survivors) < len(roster.names) or len(survivors) > MOST_UNSIGNED:
@@ -102,6 +131,7 @@ class MaskedSum:
             sum_id=sum_id,
             survivors=survivors,
             signatures=dict(list(signatures.items())[: roster.threshold]),
+            claims=_proof(roster, claims),
             offers=offers,
         )
         revealed, sealed = {}, {}
@@ -120,6 +150,21 @@ class MaskedSum:
         self._next = _Prepared(Roster(offers), sealed)
         total.unmask(_left_on(roster, sum_id, survivors, revealed))
         return total.aggregate(exchange)
+
+
+def _hold_back(
+    exchange: Exchange, question: Question, adds: Mapping[str, Adds], left: Mapping[str, Adds]
+) -> Aggregate | None:
+    """A run can do without scores, but must not train on good parts alone for want of cover."""
+    exposed = dict.fromkeys((plant for plant in adds if left[plant] != adds[plant]), EXPOSED)
+    if max(left.values()) < max(adds.values()) and not question.scores:
+        exchange.failures |= exposed
+        return None
+    exchange.held_back |= exposed
+    if any(left.values()):
+        return None
+    zeros = {name: np.zeros(shape) for name, shape in question.ask.statistics.items()}
+    return Aggregate(dict.fromkeys(adds), zeros, None)
 
 
 def _prepare(exchange: Exchange) -> _Prepared | None:

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from fedinspect.errors import UserError
@@ -16,7 +16,7 @@ from fedinspect.federation.messages import Failure, Vote
 from fedinspect.progress import log
 from fedinspect.server import runs
 from fedinspect.server.checkpoint import Progress
-from fedinspect.server.exchange import Oversight
+from fedinspect.server.exchange import EXPOSED, Oversight
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import Member, Presence, members, willing
 from fedinspect.shared_models.task import Step
@@ -51,6 +51,10 @@ class FleetOversight(Oversight):
         self.quorum = run.quorum
         self._chosen: dict[str, Member] = {}
         self._absent: dict[str, str] = {}
+        self._stuck: tuple[dict[str, int], list[str]] = ({}, [])
+        """The plants, with their minimums, that could make no sum; and those of them that were exposed."""
+        self.unscored: list[str] = []
+        """The plants whose data the last step had to leave out."""
         self._round_seconds = 0.0
         self._failed_tries = 0
         self._shown: object = None
@@ -99,6 +103,11 @@ class FleetOversight(Oversight):
             elif len(chosen) < self.quorum:
                 self._show(
                     self._too_few(free, len(everyone)) + " Their hours never overlap." * (not common.slots),
+                    [member.name for member in everyone if member not in free],
+                )
+            elif {name: member.minimum for name, member in chosen.items()} == self._stuck[0]:
+                self._show(
+                    _too_few_add(chosen[name] for name in self._stuck[1]),
                     [member.name for member in everyone if member not in free],
                 )
             elif connecting and time.monotonic() - waiting_since < self._presence.patience:
@@ -151,7 +160,10 @@ class FleetOversight(Oversight):
     def step_failed(self, step: Step, failures: Mapping[str, str]) -> None:
         reasons = "; ".join(f"{plant}: {reason}" for plant, reason in sorted(failures.items()))
         log.warning("Run %d: too few plants finished round %d. %s", self._run.id, step.round + 1, reasons)
-        if set(failures.values()) - {AWAY}:
+        if exposed := sorted(plant for plant, reason in failures.items() if reason == EXPOSED):
+            answered = (m for m in self._chosen.values() if failures.get(m.name, EXPOSED) == EXPOSED)
+            self._stuck = {member.name: member.minimum for member in answered}, exposed
+        if set(failures.values()) - {AWAY, EXPOSED}:
             self._failed_tries += 1
             if self._failed_tries >= MOST_FAILED_TRIES:
                 raise UserError(
@@ -163,7 +175,8 @@ class FleetOversight(Oversight):
     def step_done(
         self, step: Step, progress: Progress, counted: Collection[str], failures: Mapping[str, str]
     ) -> None:
-        self._failed_tries, self._shown = 0, None
+        self._failed_tries, self._shown, self._stuck = 0, None, ({}, [])
+        self.unscored = sorted(plant for plant, reason in failures.items() if reason == EXPOSED)
         self._round_seconds = progress.seconds / max(1, progress.rounds)
         if failures:
             log.warning("Run %d, round %d. %s", self._run.id, progress.rounds, _without(failures))
@@ -203,6 +216,14 @@ class FleetOversight(Oversight):
             self._home.audit.record(
                 "gate", run=self._run.id, votes=votes, left_out=self._absent | dict(failures)
             )
+
+
+def _too_few_add(exposed: Iterable[Member]) -> str:
+    wishes = ", ".join(f"{member.name} asks for {member.minimum}" for member in exposed)
+    return (
+        f"Waiting for more plants with labelled defects, since no other kind hides these: {wishes}. "
+        "A plant sets that with 'client contribute --min-plants'."
+    )
 
 
 def _without(failures: Mapping[str, str]) -> str:

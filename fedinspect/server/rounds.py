@@ -56,18 +56,19 @@ class RoundLoop:
         exchange = self.exchange(grid, step, self.oversight.plants(self._only))
         started = time.monotonic()
         ask = self.task.phases[step.phase].ask(step, broadcast.model.facts)
-        question = Question(self.state.progress, broadcast, ask, self.task.usecase.training.quantise)
+        scores = step.phase == plan[-1].phase and not ask.reach
+        question = Question(self.state.progress, broadcast, ask, self.task.usecase.training.quantise, scores)
         aggregate = self.aggregator(exchange, question)
         if len(aggregate.receipts) >= self.oversight.quorum:
             broadcast = self._absorb(step, broadcast, aggregate, started, last=last)
-            left_out = {
+            left_out = exchange.held_back | {
                 plant: why for plant, why in exchange.failures.items() if plant not in aggregate.receipts
             }
             self.oversight.step_done(step, self.state.progress, list(aggregate.receipts), left_out)
             return broadcast
 
         self.oversight.step_failed(step, exchange.failures)
-        if exchange.summed_with and (ask.reach or (step.phase == plan[-1].phase and not last)):
+        if exchange.summed_with and (ask.reach or (scores and not last)):
             self._move_past(step)
         elif exchange.summed_with:
             self._only = exchange.summed_with

@@ -16,7 +16,6 @@ from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError, listing
 from fedinspect.federation.flower.envelopes import client_app, empty_context
 from fedinspect.federation.flower.local_grid import LocalGrid
-from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.federation.signing import PlantKey
 from fedinspect.files import remove_leftovers
 from fedinspect.progress import progress_bar
@@ -73,11 +72,13 @@ def is_masked(usecase: UseCase, plants: int) -> bool:
 
 
 def local_participants(task: Task, plants: Mapping[str, Dataset], folder: Path) -> dict[str, Participant]:
-    masked, minimum = is_masked(task.usecase, len(plants)), min(MIN_PLANTS, len(plants))
+    masked = is_masked(task.usecase, len(plants))
 
     def participant(name: str, place: int) -> Participant:
         records = Records()
-        masker = Masker(name, PlantKey(), minimum, records) if masked else None
+        masker = (
+            Masker(name, PlantKey(), 1, records) if masked else None
+        )  # one owner hides nothing from itself
         return Participant(name, task, plants[name], folder / str(place), masker, records)
 
     return {name: participant(name, place) for place, name in enumerate(plants, start=2)}

@@ -21,11 +21,12 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
     full_copy,
 )
-from fedinspect.federation.roster import Roster
+from fedinspect.federation.roster import Adds, Roster
 from fedinspect.federation.signing import PlantKey, fingerprint
 from fedinspect.shared_models.task import SharedModel
 from tests.rig.federation import stand_in
 from tests.rig.roundtable import USECASE_HASH, Roundtable
+from tests.rig.stand_in import PLANT_FILE
 
 ERRAND = {"usecase": "toy", "usecase_hash": USECASE_HASH, "run": 1}
 MODEL = SharedModel(np.zeros(1000, np.float32), {})
@@ -36,12 +37,15 @@ class ByHand:
 
     def __init__(self, folder, names="abcde", **options):
         self.table = Roundtable.of_stand_ins(folder, stand_in(), names, stored=True, **options)
+        self.claims = {}
 
     def ask(self, plant, request, arrays=None):
         answer = self.table.participants[plant].answer(Parcel.of(request, arrays))
         self.arrays = answer.arrays()
         reply = Reply.model_validate_json(answer.header)
         assert reply.status == "done" or not self.arrays
+        if reply.claim:
+            self.claims[plant] = reply.claim
         return reply
 
     def keys(self, names):
@@ -83,7 +87,12 @@ class ByHand:
 
     def unmask(self, plant, survivors, signatures=None):
         request = UnmaskRequest(
-            **ERRAND, sum_id=self.sum_id, survivors=list(survivors), signatures=signatures or {}, offers=[]
+            **ERRAND,
+            sum_id=self.sum_id,
+            survivors=list(survivors),
+            signatures=signatures or {},
+            claims=self.claims,
+            offers=[],
         )
         sealed = np.stack([rows[self.roster.places[plant]] for rows in self.sealed])
         return self.ask(plant, request, {"sealed": sealed}).failure
@@ -154,6 +163,28 @@ def test_shrunken_set_of_plants_is_refused(hand, names, survivors):
 def test_peers_hold_to_a_plants_own_minimum(tmp_path):
     hand = ByHand(tmp_path, "abcdef", minimums={"a": 6}).masked("abcdef")
     assert {hand.sign(name, "abcde").failure for name in "abcde"} == {Failure.TOO_FEW}
+
+
+@pytest.mark.parametrize("story", ["true", "forged", "withheld", "of an earlier sum", "of a dropped plant"])
+def test_plant_that_adds_nothing_does_not_count_whatever_the_coordinator_says(tmp_path, story):
+    hand = ByHand(tmp_path, "abcd")
+    earlier = dict(hand.masked("abcd").claims)
+    (tmp_path / "c" / PLANT_FILE).write_text('{"weight": 0}')
+    hand.masked("abcd" if story == "of a dropped plant" else "abc")
+    if story == "forged":
+        hand.claims["c"] = hand.claims["c"].model_copy(update={"adds": Adds.DEFECTS})
+    elif story == "withheld":
+        del hand.claims["c"]
+    elif story == "of an earlier sum":
+        hand.claims["c"] = earlier["c"]
+    signatures = hand.signatures("abc", "abc")
+    assert {hand.unmask(name, "abc", signatures) for name in "abc"} == {Failure.TOO_FEW}
+
+
+def test_round_is_not_unmasked_again_with_one_plant_held_back(hand):
+    assert not hand.masked("abcd").unmask("a", "abcd")
+    hand.prepare("abcd")
+    assert hand.step("a", held_back=["d"]) == Failure.SUMMED
 
 
 def test_plant_is_dropped_only_if_enough_others_have_signed_that(hand):

@@ -79,6 +79,17 @@ def test_two_plants_train_only_once_each_has_consented_and_approved_the_other(fe
     assert "Released" in command("server", "train", "toy", "--wait", "--home", federation.root).stdout
 
 
+def test_run_waits_until_those_that_a_plant_with_no_labels_cannot_hide_consent(federation):
+    federation.set_up(stand_in(), "abc", min_plants=3)
+    federation.behave("c", weight=0)
+    run = federation.train()
+    until(lambda: "hides these: a asks for 3, b asks for 3" in federation.run(run)["note"])
+    assert not [sent for sent in federation.plant("a").sent(99) if "unmask a sum" in sent["what"]]
+    for name in "ab":
+        federation.contribute(name, "toy", federation.behave(name), min_plants=2)
+    assert federation.await_end(run)["state"] == "released"
+
+
 def test_use_case_without_masking_needs_the_plants_consent(idle):
     usecases.add(idle.home, stand_in("open", masking=False))
     plant, data = idle.join("wary"), idle.behave("wary")
@@ -87,11 +98,11 @@ def test_use_case_without_masking_needs_the_plants_consent(idle):
     assert not plant.agreements()
 
     usecases.add(idle.home, stand_in("open"))
-    for minimum, kept in ((5, 5), (None, 5), (2, 2), (None, 3)):
+    for minimum, kept in ((5, 5), (None, 5), (2, 2), (1, 1), (None, 3)):
         membership.contribute(plant, "open", data, min_plants=minimum, unmasked=True)
         assert plant.agreement("open").min_plants == kept
-    with pytest.raises(UserError, match="from 2"):
-        membership.contribute(plant, "open", data, min_plants=1)
+    with pytest.raises(UserError, match="from 1"):
+        membership.contribute(plant, "open", data, min_plants=0)
 
 
 def test_operator_sees_who_blocks_a_release_and_can_run_without_it(federation, tmp_path):
