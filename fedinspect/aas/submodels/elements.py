@@ -50,8 +50,8 @@ def value(name: str | None, meaning: str | None, content: str | float | date | N
     if content is None or content == "":
         return None
     kind = _TYPES[type(content)]
-    content = plain(content) if type(content) is str else content
-    return model.Property(name, kind, content, semantic_id=external(meaning) if meaning else None)
+    shown: Any = plain(content) if type(content) is str else content
+    return model.Property(name, kind, shown, semantic_id=external(meaning) if meaning else None)
 
 
 def prose(name: str, meaning: str, text: str) -> Element:
