@@ -18,9 +18,9 @@ import numpy as np
 
 from benchmarks.neu_det import USECASE
 from benchmarks.report import report
-from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.labelled import Dataset
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.labels.boxed import read_dataset
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.server.gate import objection
 from fedinspect.shared_models.publishing import History, assemble_release
@@ -58,21 +58,23 @@ def neu_det(data: Path) -> tuple[Any, Dataset[Any]]:
 
 
 def shuffled(dataset: Dataset[Any], random: np.random.Generator) -> Dataset[Any]:
-    labels = [dataset.images[place].classes for place in random.permutation(len(dataset.images))]
-    return dataset.with_images(
+    labels = [dataset.examples[place].classes for place in random.permutation(len(dataset.examples))]
+    return dataset.with_examples(
         replace(one, classes=np.resize(other, len(one.classes)))
-        for one, other in zip(dataset.images, labels, strict=True)
+        for one, other in zip(dataset.examples, labels, strict=True)
     )
 
 
 def another_product(dataset: Dataset[Any], other: Path | None) -> Dataset[Any]:
     """Other images under our class ids; or rows from another operating point, with each effect reversed."""
     if other:
-        images = read_dataset(other).images[: len(dataset.images)]
-        return dataset.with_images(replace(one, classes=one.classes % len(dataset.classes)) for one in images)
-    values = np.stack([row.values for row in dataset.images])
+        images = read_dataset(other).examples[: len(dataset.examples)]
+        return dataset.with_examples(
+            replace(one, classes=one.classes % len(dataset.classes)) for one in images
+        )
+    values = np.stack([row.values for row in dataset.examples])
     centre = 2 * values.mean(axis=0) + values.std(axis=0)
-    return dataset.with_images(replace(row, values=centre - row.values) for row in dataset.images)
+    return dataset.with_examples(replace(row, values=centre - row.values) for row in dataset.examples)
 
 
 def train(
@@ -100,7 +102,7 @@ def train(
 def trials(usecase: Any, dataset: Dataset[Any], seed: int, options: argparse.Namespace, folder: Path) -> Any:
     task = make_task(usecase)
     test, *rest = split(dataset, 5, "iid", seed).values()
-    pool = dataset.with_images(one for part in rest for one in part.images)
+    pool = dataset.with_examples(one for part in rest for one in part.examples)
     plants = dict(zip("abcde", split(pool, 5, options.split, seed).values(), strict=True))
     kept = (options.keep or folder) / f"release-{seed}"
     if not kept.exists():
@@ -147,7 +149,7 @@ def trials(usecase: Any, dataset: Dataset[Any], seed: int, options: argparse.Nam
     for kind in options.kinds:
         own = spoilers.get(kind, lambda own: own)(plants[BAD])
         times = 1 if kind == "clean" else options.times
-        results.append(candidate(kind, plants | {BAD: own.with_images(list(own.images) * times)}))
+        results.append(candidate(kind, plants | {BAD: own.with_examples(list(own.examples) * times)}))
         yield results[-1]
     if any(result["held"] and result["kind"] != "clean" for result in results):
         yield candidate("without the bad plant", {name: own for name, own in plants.items() if name != BAD})

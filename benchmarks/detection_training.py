@@ -32,7 +32,7 @@ def main() -> None:
     steel = Steel.read(options.data, training={"quantise": options.mode == "federated"}, **settings)
     plants = steel.plants
     if options.mode == "pooled":
-        plants = {"pooled": steel.test.with_images(i for plant in plants.values() for i in plant.images)}
+        plants = {"pooled": steel.test.with_examples(i for plant in plants.values() for i in plant.examples)}
     models = {}
 
     def keep(state: Checkpoint) -> None:

@@ -41,8 +41,8 @@ def main() -> None:
         test = read_sound_data(usecase, options.data / "test", to_test=True)
         parts = {"test": test}
         if options.task == "anomaly":
-            parts["other_half"] = test.with_images(
-                sorted(test.images, key=lambda image: str(image.path))[1::2]
+            parts["other_half"] = test.with_examples(
+                sorted(test.examples, key=lambda image: str(image.path))[1::2]
             )
         figures = {
             name: {key: round(value, 3) for key, value in inspector.evaluate(part).metrics.items()}

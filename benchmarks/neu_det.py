@@ -39,6 +39,6 @@ class Steel:
         """Return COCO's mAP50 on test/."""
         scoring = self.task.phases["score"]
         assert isinstance(scoring, Score)
-        found = zip(self.test.images, scoring.detect(model, self.test.images), strict=True)
+        found = zip(self.test.examples, scoring.detect(model, self.test.examples), strict=True)
         figures, _ = coco.summarise([entry for pair in found for entry in coco.match(*pair)], len(CLASSES))
         return round(figures["mAP50"] or 0, 4)

@@ -13,7 +13,7 @@ import polars as pl
 from benchmarks.report import report
 from fedinspect import api
 from fedinspect.datasets.scenes.moulding import FAULTS, moulded_parts, write_parts
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.tables.table import read_table
 
 
 def accuracy(table: Path, scratch: Path) -> None:

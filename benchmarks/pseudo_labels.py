@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.report import report
 from fedinspect.api import parse_usecase, show_progress
-from fedinspect.datasets.folder import read_dataset
+from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.datasets.unlabelled import with_unlabelled
 from fedinspect.shared_models.detection import coco
 from fedinspect.shared_models.tasks import make_task
@@ -31,15 +31,19 @@ def main() -> None:
     show_progress()
 
     whole = read_dataset(options.data / "train").require_sound()
-    shuffled = [whole.images[at] for at in np.random.default_rng(options.seed).permutation(len(whole.images))]
+    shuffled = [
+        whole.examples[at] for at in np.random.default_rng(options.seed).permutation(len(whole.examples))
+    ]
     labelled, withheld = shuffled[: len(shuffled) // 10], shuffled[len(shuffled) // 10 :]
-    few = whole.with_images(labelled)
+    few = whole.with_examples(labelled)
     mixed = with_unlabelled(replace(few, unlabelled=[image.path for image in withheld]))
     scored = (
-        read_dataset(options.data / "test", whole.classes).without(whole).images if options.test else withheld
+        read_dataset(options.data / "test", whole.classes).without(whole).examples
+        if options.test
+        else withheld
     )
 
-    passes = options.steps * 8 / len(few.held_out(0.15)[0].images)
+    passes = options.steps * 8 / len(few.held_out(0.15)[0].examples)
     training = {"rounds": 40, "passes": passes, "batch_size": 8, "quantise": False}
     settings = {"id": "car-parts", "task": "detection", "classes": dict.fromkeys(whole.classes, "neutral")}
     scores = {}

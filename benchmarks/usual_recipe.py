@@ -51,7 +51,7 @@ def as_ultralytics(network: Any, file: Path) -> YOLO:
 def write_yolo(dataset: Dataset, folder: Path) -> Path:
     for name in ("images", "labels"):
         (folder / name).mkdir(parents=True)
-    for image in dataset.images:
+    for image in dataset.examples:
         shutil.copy(image.path, folder / "images")
         boxes = np.hstack(
             [
@@ -74,8 +74,8 @@ def main() -> None:
     steel = Steel.read(options.data)
     share = steel.task.usecase.training.validation_share
     plants = [dataset.held_out(share)[0] for dataset in steel.plants.values()]
-    sizes = [len(plant.images) for plant in plants]
-    canvas = choose_canvas(count_sizes(plants[0].images, len(CLASSES)))
+    sizes = [len(plant.examples) for plant in plants]
+    canvas = choose_canvas(count_sizes(plants[0].examples, len(CLASSES)))
     network = steel.task.network()
     network.load(steel.task.start(seed=0)[0])
     shared = network.module.yolo

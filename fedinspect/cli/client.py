@@ -89,7 +89,7 @@ def contribute(
     )
     say(yaml.safe_dump(agreed.document(), sort_keys=False, allow_unicode=True))
     say(
-        f"Agreed to train this on the {len(dataset.images)} labelled {dataset.noun} in {dataset.source}, "
+        f"Agreed to train this on the {len(dataset.examples)} labelled {dataset.noun} in {dataset.source}, "
         "while 'client run' runs."
     )
     if not agreed.masking:

@@ -58,13 +58,13 @@ def check(
         require_outside(out, guarded(agreed.task, [data]))
     checkup = preparing.check(agreed, data, renames(map))
     dataset, training, validation = checkup.dataset, checkup.training, checkup.validation
-    if dataset.images:
-        empty = sum(not len(image.classes) for image in dataset.images)
-        copies = len(dataset.images) - len({image.group for image in dataset.images})
+    if dataset.examples:
+        empty = sum(not len(image.classes) for image in dataset.examples)
+        copies = len(dataset.examples) - len({image.group for image in dataset.examples})
         boxless = f"{empty} with no box, " * (dataset.noun == "images")
         formats = ", ".join(dataset.formats)
-        say(f"{len(dataset.images)} labelled {dataset.noun} ({formats}): {boxless}{copies} copies")
-        say(f"{len(training.images)} for training, {len(validation.images)} held out\n")
+        say(f"{len(dataset.examples)} labelled {dataset.noun} ({formats}): {boxless}{copies} copies")
+        say(f"{len(training.examples)} for training, {len(validation.examples)} held out\n")
         counts = zip(dataset.classes, training.class_counts(), validation.class_counts(), strict=True)
         say_table(("class", "for training", "held out"), counts)
         say("\n" + "\n".join(checkup.treatment))

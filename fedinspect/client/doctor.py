@@ -44,7 +44,7 @@ def examine(home: PlantHome) -> Iterator[Finding]:
         try:
             dataset = read_data(agreement.usecase, agreement.data, agreement.renames).require_sound()
             yield Finding(
-                "data", True, f"{name}: {len(dataset.images)} labelled {dataset.noun} in {agreement.data}"
+                "data", True, f"{name}: {len(dataset.examples)} labelled {dataset.noun} in {agreement.data}"
             )
         except UserError as error:
             yield Finding("data", False, f"{name}: {error}")

@@ -54,7 +54,7 @@ def pick(
     if not files:
         raise UserError(f"{photos} is not a folder with photos.")
     known = (
-        [image.path for image in read_sound_data(inspector.usecase, labelled, renames).images]
+        [image.path for image in read_sound_data(inspector.usecase, labelled, renames).examples]
         if labelled
         else []
     )

@@ -19,5 +19,5 @@ def training_data(home: PlantHome, agreement: Agreement) -> Dataset[Any]:
     labelled = read_data(usecase, file)
     if labelled.problems:  # they must not keep the plant out of a run
         log.warning("Of the parts labelled on the line, these are left out:\n%s", listing(labelled.problems))
-    log.info("Training also on %d parts that were labelled on the line.", len(labelled.images))
+    log.info("Training also on %d parts that were labelled on the line.", len(labelled.examples))
     return dataset.joined(labelled)

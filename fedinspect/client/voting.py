@@ -35,11 +35,11 @@ def score_in_parts(task: Task, model: SharedModel, local: Local) -> Scorings:
     """Copies of an image fall in one part, so that the parts are independent."""
     step, held_out = task.plan()[-1], local.validation
     groups = sorted(
-        {example.group for example in held_out.images}, key=lambda group: zlib.crc32(group.encode())
+        {example.group for example in held_out.examples}, key=lambda group: zlib.crc32(group.encode())
     )
     part_of = {group: place % PARTS for place, group in enumerate(groups)}
     parts = (
-        held_out.with_images(example for example in held_out.images if part_of[example.group] == part)
+        held_out.with_examples(example for example in held_out.examples if part_of[example.group] == part)
         for part in range(min(PARTS, len(groups)))
     )
     return [

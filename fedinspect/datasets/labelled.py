@@ -64,7 +64,7 @@ class Dataset(Generic[Example]):
 
     source: Path
     classes: tuple[str, ...]
-    images: Sequence[Example]
+    examples: Sequence[Example]
     unlabelled: Sequence[Path] = ()
     formats: Sequence[str] = ()
     problems: Sequence[str] = ()
@@ -93,7 +93,7 @@ class Dataset(Generic[Example]):
                 f"{self.source} cannot be used as it is. Correct or move these files:\n"
                 + listing(self.problems)
             )
-        if not self.images:
+        if not self.examples:
             raise UserError(
                 f"{self.source} has no labelled images ({len(self.unlabelled)} without labels). "
                 "Name the folder that holds both the images and their labels: an export of boxes for "
@@ -101,18 +101,20 @@ class Dataset(Generic[Example]):
             )
         return self
 
-    def with_images(self, images: Iterable[Example]) -> Self:
-        return replace(self, images=list(images))
+    def with_examples(self, examples: Iterable[Example]) -> Self:
+        return replace(self, examples=list(examples))
 
     def joined(self, newer: "Dataset[Example]") -> Self:
         """Add examples. Where both have the same picture or row, the newer label holds."""
-        replaced = {image.fingerprint for image in newer.images}
-        return self.with_images([*(i for i in self.images if i.fingerprint not in replaced), *newer.images])
+        replaced = {image.fingerprint for image in newer.examples}
+        return self.with_examples(
+            [*(i for i in self.examples if i.fingerprint not in replaced), *newer.examples]
+        )
 
     def without(self, other: "Dataset[Example]") -> Self:
         """Leave out the images that the other has too, or has copies of."""
-        taken = {key for image in other.images for key in (image.group, image.fingerprint)}
-        return self.with_images(i for i in self.images if taken.isdisjoint((i.group, i.fingerprint)))
+        taken = {key for image in other.examples for key in (image.group, image.fingerprint)}
+        return self.with_examples(i for i in self.examples if taken.isdisjoint((i.group, i.fingerprint)))
 
     def held_out(self, share: float) -> tuple[Self, Self]:
         """Return the training and the validation part.
@@ -124,20 +126,20 @@ class Dataset(Generic[Example]):
         def validates(image: Example) -> bool:
             return int(image.group[:8], 16) < share * 16**8
 
-        training = [image for image in self.images if not validates(image)]
+        training = [image for image in self.examples if not validates(image)]
         return (
-            self.with_images(training if len(training) >= self.fewest else ()),
-            self.with_images(image for image in self.images if validates(image)),
+            self.with_examples(training if len(training) >= self.fewest else ()),
+            self.with_examples(image for image in self.examples if validates(image)),
         )
 
     def class_counts(self) -> NDArray[np.int64]:
-        found = [image.classes for image in self.images]
+        found = [image.classes for image in self.examples]
         return np.bincount(np.concatenate([*found, np.empty(0, int)]), minlength=len(self.classes))
 
     def digest(self) -> str:
         """Return a hash that changes with any pixel, value or label."""
         digest = hashlib.sha256()
-        for image in self.images:
+        for image in self.examples:
             digest.update(image.fingerprint.encode() + image.label_bytes())
         return digest.hexdigest()
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from fedinspect.datasets.folder import group_of, scan_image
 from fedinspect.datasets.images import BrokenImageError
 from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.datasets.labels.boxed import group_of, scan_image
 from fedinspect.progress import tracked
 from fedinspect.threads import ahead
 
@@ -29,10 +29,10 @@ class PartlyLabelled(Dataset):
         )
 
     def joined(self, newer: Dataset) -> Self:
-        return super().joined(newer)._unlike(newer.images)
+        return super().joined(newer)._unlike(newer.examples)
 
     def without(self, other: Dataset) -> Self:
-        return super().without(other)._unlike(other.images)
+        return super().without(other)._unlike(other.examples)
 
     def digest(self) -> str:
         prints = [super().digest(), *(image.fingerprint for image in self.for_teacher)]
@@ -62,7 +62,7 @@ def with_unlabelled(dataset: Dataset) -> PartlyLabelled:
             path, scan.size, scan.fingerprint, group_of(path, scan), *nothing
         )
     whole = PartlyLabelled(**vars(dataset), for_teacher=[images[key] for key in sorted(images)])._unlike(
-        dataset.images
+        dataset.examples
     )
     if whole.for_teacher:
         notes.insert(

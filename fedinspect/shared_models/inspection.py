@@ -20,7 +20,7 @@ from fedinspect.shared_models.tasks import parse_usecase, read_sound_data, task_
 from fedinspect.threads import ahead
 
 if TYPE_CHECKING:
-    from fedinspect.datasets.tables import Table
+    from fedinspect.datasets.tables.table import Table
 
 Row = Mapping[str, object]
 """A part's production parameters by name: numbers, text, or None for a gap."""

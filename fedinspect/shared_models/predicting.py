@@ -82,7 +82,7 @@ def predict(
 def _tables(
     inspectors: Sequence[Inspector], inputs: Sequence[Path], renames: Mapping[str, str], out: Path | None
 ) -> Iterator[Prediction]:
-    from fedinspect.datasets.tables import read_table, write_table  # images need no table library
+    from fedinspect.datasets.tables.table import read_table, write_table  # images need no table library
     from fedinspect.shared_models.process.rows import table_files
 
     files = [file for source in inputs for file in table_files(source)]

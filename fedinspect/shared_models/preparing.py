@@ -60,7 +60,7 @@ class Checkup:
         if self.dataset.noun == "rows":
             return encode(task_module(self.usecase.task, "advice").picture(self.usecase, self.dataset))
         classes = self.dataset.classes
-        sample = varied_sample(self.dataset.images, 12)
+        sample = varied_sample(self.dataset.examples, 12)
         return encode(
             sheet([captioned(with_labels(i, classes, _PREVIEW_TILE), i.path.name) for i in sample], 4)
         )
@@ -69,5 +69,5 @@ class Checkup:
 def check(usecase: UseCase, data: Path, renames: Mapping[str, str] | None = None) -> Checkup:
     """Read the data as training would. Its faults are in `dataset.problems`."""
     dataset = read_data(usecase, data, renames)
-    treatment = task_module(usecase.task, "advice").describe(usecase, dataset) if dataset.images else []
+    treatment = task_module(usecase.task, "advice").describe(usecase, dataset) if dataset.examples else []
     return Checkup(usecase, dataset, *dataset.held_out(usecase.training.validation_share), treatment)

@@ -56,7 +56,7 @@ class TrainingPhase(Phase, Generic[Module]):
 
     def lesson(self, step: Step, model: SharedModel, local: Local) -> Lesson:
         """May use the network; the shared model is loaded into it afterwards."""
-        if not (examples := len(local.training.images)):
+        if not (examples := len(local.training.examples)):
             return Lesson(0)
         batches = example_order(examples, Schedule.of(self._training, model.facts), step.round, local.seed)
         return Lesson(

@@ -63,13 +63,13 @@ def compare(home: PlantHome, name: str) -> Benefit:
     usecase = agreement.usecase
     task, dataset = make_task(usecase), training_data(home, agreement)
     validation = dataset.held_out(usecase.training.validation_share)[1]
-    if (labelled := sum(bool(len(image.classes)) for image in validation.images)) < FEWEST_IMAGES:
+    if (labelled := sum(bool(len(image.classes)) for image in validation.examples)) < FEWEST_IMAGES:
         needed = round(FEWEST_IMAGES / usecase.training.validation_share)
         answer = (
             f"There are too few labels to tell: {labelled} held-out {dataset.noun} show a class, and "
             f"{FEWEST_IMAGES} are needed (about {needed} in all)."
         )
-        return Benefit(answer, task.metric, len(validation.images), {})
+        return Benefit(answer, task.metric, len(validation.examples), {})
 
     shared = task.model_of(release)
     with tempfile.TemporaryDirectory(dir=home.folder) as scratch:
@@ -91,7 +91,7 @@ def compare(home: PlantHome, name: str) -> Benefit:
             "fine_tuned": train_locally(make_task(gently), own, folder=tuned, title="Fine-tuning").model,
         }
 
-    count = min(len(validation.images), MOST_LOTS)
+    count = min(len(validation.examples), MOST_LOTS)
     draws = np.vstack(
         [np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)]
     )
@@ -108,7 +108,7 @@ def compare(home: PlantHome, name: str) -> Benefit:
     return Benefit(
         answer,
         task.metric,
-        len(validation.images),
+        len(validation.examples),
         {title: Estimate.of(own) for title, own in scores.items()},
         gain,
     )
@@ -135,8 +135,10 @@ def _resampled_scores(
 ) -> NDArray[np.float64]:
     """A score is made of sums, so each image is scored once and a resample only weights it."""
     step = task.plan()[-1]
-    phase, nothing = task.phases[step.phase], validation.with_images([])
-    lots = (validation.with_images(validation.images[at :: draws.shape[1]]) for at in range(draws.shape[1]))
+    phase, nothing = task.phases[step.phase], validation.with_examples([])
+    lots = (
+        validation.with_examples(validation.examples[at :: draws.shape[1]]) for at in range(draws.shape[1])
+    )
     each = [phase.contribute(step, model, Local(nothing, lot, ())).statistics for lot in lots]
     stacked = {key: np.stack([statistics[key] for statistics in each]) for key in each[0]}
     outcomes = (

@@ -72,9 +72,9 @@ def _dealt(dataset: Dataset, plants: int, rule: str, seed: int) -> dict[str, Dat
 def _without(dataset: Dataset, test: Dataset) -> Dataset:
     """A test image that was trained on would flatter the model."""
     kept = dataset.without(test)
-    if not kept.images and not for_teacher(kept):
+    if not kept.examples and not for_teacher(kept):
         raise UserError(f"Every {dataset.noun[:-1]} of {dataset.source} is also a test {dataset.noun[:-1]}.")
-    if dropped := len(dataset.images) - len(kept.images):
+    if dropped := len(dataset.examples) - len(kept.examples):
         log.warning(
             "%s: %d %s are also in the test data, and are not trained on.",
             dataset.source,
@@ -96,7 +96,7 @@ def _named(datasets: Sequence[Dataset]) -> dict[str, Dataset]:
 
 
 def _joined(datasets: Sequence[Dataset]) -> Dataset:
-    joined = datasets[0].with_images(image for dataset in datasets for image in dataset.images)
+    joined = datasets[0].with_examples(image for dataset in datasets for image in dataset.examples)
     return with_for_teacher(joined, [image for dataset in datasets for image in for_teacher(dataset)])
 
 
@@ -144,7 +144,7 @@ class _Experiment:
             alone = {
                 name: self._train(f"{name} alone", f"alone/{name}", usecase, {name: data})[0]
                 for name, data in self.plants.items()
-                if self._parts[name][0].images
+                if self._parts[name][0].examples
             }
             models += [pooled, *alone.values()]
             results.pooled, results.alone = (
@@ -160,7 +160,7 @@ class _Experiment:
     def _for_one_party(self, federated: Checkpoint) -> UseCase:
         """Return settings for as many passes over each image as the federation made, unquantised."""
         schedule = Schedule.of(self.usecase.training, federated.model.facts)
-        examples = sum(len(training.images) for training, _ in self._parts.values())
+        examples = sum(len(training.examples) for training, _ in self._parts.values())
         passes = schedule.rounds * schedule.steps * schedule.batch * len(self.plants) / examples
         return self.usecase.with_training(passes=min(passes, 10_000), quantise=False)
 

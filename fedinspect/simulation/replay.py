@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedinspect.client.sampling import Choice, Policy, Why, playback
-from fedinspect.datasets.grades import DEFECTIVE
 from fedinspect.datasets.labels.class_names import IGNORED
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.labels.grades import DEFECTIVE
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.errors import UserError, listing
 from fedinspect.progress import log, tracked
 from fedinspect.shared_models.inspection import Inspection, Verdict, open_inspector

@@ -25,7 +25,7 @@ def render_report(
     models: Sequence[ScoredModel],
     unseen: Dataset,
 ) -> str:
-    holdings = {name: (len(data.images), data.class_counts().tolist()) for name, data in plants.items()}
+    holdings = {name: (len(data.examples), data.class_counts().tolist()) for name, data in plants.items()}
     shown = models[:_MODELS_SHOWN]
     template = page_templates("fedinspect.simulation").get_template("report.html")
     return template.render(
@@ -50,7 +50,7 @@ def _parameters(usecase: UseCase, unseen: Dataset) -> list[str]:
 def _pictures(models: Sequence[ScoredModel], unseen: Dataset) -> list[str]:
     inspectors = {model.title: open_inspector(model.release) for model in models}
     rows = []
-    for image in varied_sample(unseen.images, _PICTURES):
+    for image in varied_sample(unseen.examples, _PICTURES):
         is_strip = image.size[0] > 3 * image.size[1]
         tile = _STRIP if is_strip else _TILE
         picture = resized(read_picture(image.path, enough=tile), tile)

@@ -17,7 +17,7 @@ def split(dataset: Dataset, plants: int, rule: str, seed: int) -> dict[str, Data
     random = np.random.default_rng(seed)
     shares = _shares(rule, plants, len(dataset.classes), random)
     groups: dict[str, list[LabelledImage]] = defaultdict(list)
-    for image in dataset.images:
+    for image in dataset.examples:
         groups[image.group].append(image)
     if len(groups) < plants:
         raise UserError(f"{len(groups)} distinct {dataset.noun} cannot be split over {plants} plants.")
@@ -36,7 +36,7 @@ def split(dataset: Dataset, plants: int, rule: str, seed: int) -> dict[str, Data
         if not hand:
             hand.append(max(hands, key=len).pop())
     return {
-        f"plant-{number:0{len(str(plants))}}": dataset.with_images(
+        f"plant-{number:0{len(str(plants))}}": dataset.with_examples(
             image for copies in hand for image in copies
         )
         for number, hand in enumerate(hands, start=1)

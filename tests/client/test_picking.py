@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from fedinspect.client.picking import pick
-from fedinspect.datasets.folder import read_dataset
+from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.errors import UserError
 
 
 @pytest.fixture(scope="module")
 def photos(cabins, tmp_path_factory):
     folder = tmp_path_factory.mktemp("photos")
-    for image in read_dataset(cabins / "test").images[:12]:
+    for image in read_dataset(cabins / "test").examples[:12]:
         for day in ("monday", "tuesday"):
             (folder / day).mkdir(exist_ok=True)
             shutil.copy(image.path, folder / day / f"Süd & {image.path.name}")
@@ -21,7 +21,7 @@ def photos(cabins, tmp_path_factory):
 
 
 def assert_holds_the_predictions(out, picks):
-    images = sorted(read_dataset(out).require_sound().images, key=lambda image: image.path.name)
+    images = sorted(read_dataset(out).require_sound().examples, key=lambda image: image.path.name)
     assert [image.path.read_bytes() for image in images] == [one.photo.read_bytes() for one in picks]
     predicted = [found["box"] for one in picks for found in one.inspection.findings["detections"]]
     assert predicted

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fedinspect.api import UserError, parse_usecase
-from fedinspect.datasets.graded import read_graded
+from fedinspect.datasets.labels.graded import read_graded
 from fedinspect.shared_models.tasks import read_data
 
 
@@ -17,7 +17,7 @@ def put(root, *names):
 
 
 def grades(dataset):
-    return {image.path.stem: dataset.classes[image.classes[0]] for image in dataset.require_sound().images}
+    return {image.path.stem: dataset.classes[image.classes[0]] for image in dataset.require_sound().examples}
 
 
 TABLES = {
@@ -87,6 +87,6 @@ def test_a_scan_shares_its_side_with_its_flips_and_windows(tmp_path):
     for name, turned in {"x": scan[::-1], "y": scan[:, ::-1], "z": scan.T}.items():
         cv2.imwrite(str(tmp_path / f"ok/{name}.png"), turned)
     groups = {}
-    for image in read_graded(tmp_path, {}).images:
+    for image in read_graded(tmp_path, {}).examples:
         groups.setdefault(image.group, set()).add(image.path.stem[0])
     assert sorted(map(sorted, groups.values())) == [["a", "x", "y", "z"], ["b"]]

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.image_cache import ImageCache
 from fedinspect.datasets.images import BrokenImageError, Picture, decode, encode, fit, is_blank
+from fedinspect.datasets.labels.boxed import read_dataset
 
 RAMP = np.tile(np.arange(256, dtype=np.uint16), (8, 1))
 
@@ -46,7 +46,7 @@ def test_frame_with_one_small_mark_is_not_blank():
 
 
 def test_data_larger_than_the_cache_is_served_within_its_budget(cabins):
-    images = read_dataset(cabins / "test").images
+    images = read_dataset(cabins / "test").examples
     small = ImageCache(budget_bytes=3 * 64 * 64 * 3)
     for _ in range(2):
         np.testing.assert_array_equal(small.fitted(images, (64, 64)), ImageCache().fitted(images, (64, 64)))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.images import read_picture
+from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.errors import UserError
 
 CLASSES = ["dent", "scratch"]
@@ -113,7 +113,7 @@ SAME_BOX = {
 def test_every_format_gives_the_same_box_and_class(tmp_path, form):
     dataset = read_dataset(folder_of(tmp_path, SAME_BOX[form]), CLASSES)
     assert dataset.problems == []
-    (image,) = dataset.images
+    (image,) = dataset.examples
     assert (image.classes.tolist(), image.crowd.any()) == ([1], False)
     np.testing.assert_allclose(image.pixel_boxes, [BOX], atol=1e-6)
 
@@ -156,21 +156,21 @@ def test_broken_file_is_refused_by_name(tmp_path, fault):
 )
 def test_image_without_usable_labels_is_unlabelled_not_defect_free(tmp_path, files):
     dataset = read_dataset(folder_of(tmp_path, files), CLASSES)
-    assert (dataset.images, dataset.unlabelled) == ([], [tmp_path / "images/a.png"])
+    assert (dataset.examples, dataset.unlabelled) == ([], [tmp_path / "images/a.png"])
 
 
 def test_empty_label_file_means_defect_free(tmp_path):
-    (image,) = read_dataset(folder_of(tmp_path, YOLO | {"labels/a.txt": ""}), CLASSES).images
+    (image,) = read_dataset(folder_of(tmp_path, YOLO | {"labels/a.txt": ""}), CLASSES).examples
     assert len(image.boxes) == 0
 
 
 def test_plant_can_map_and_ignore_its_own_names(tmp_path):
     folder_of(tmp_path, {"classes.txt": "Kratzer\nStaub", "a.txt": "0 .5 .5 .2 .2\n1 .5 .5 .2 .2"})
-    assert read_dataset(tmp_path, CLASSES, {"kratzer": "scratch", "Staub": ""}).images[
+    assert read_dataset(tmp_path, CLASSES, {"kratzer": "scratch", "Staub": ""}).examples[
         0
     ].classes.tolist() == [1]
     (tmp_path / "class-map.yaml").write_text("Kratzer: dent\nStaub:\n")
-    assert read_dataset(tmp_path, CLASSES).require_sound().images[0].classes.tolist() == [0]
+    assert read_dataset(tmp_path, CLASSES).require_sound().examples[0].classes.tolist() == [0]
     with pytest.raises(UserError, match="not among the use case's classes"):
         read_dataset(tmp_path, CLASSES, {"Kratzer": "scrach"})
 
@@ -184,20 +184,20 @@ def test_equal_names_in_train_and_val_keep_their_own_labels(tmp_path):
     files = {"images/a.png": None, "classes.txt": "dent\nscratch"}
     for label, part in enumerate(("train", "val")):
         files |= {f"images/{part}/a.png": png(label), f"labels/{part}/a.txt": f"{label} .5 .5 .2 .2"}
-    images = read_dataset(folder_of(tmp_path, files), CLASSES).require_sound().images
+    images = read_dataset(folder_of(tmp_path, files), CLASSES).require_sound().examples
     assert {image.path.parent.name: image.classes[0] for image in images} == {"train": 0, "val": 1}
-    (only,) = read_dataset(tmp_path / "images/val", CLASSES).require_sound().images
+    (only,) = read_dataset(tmp_path / "images/val", CLASSES).require_sound().examples
     assert only.classes.tolist() == [1]
 
     (tmp_path / "images/train/a.png").rename(tmp_path / "images/train/b.png")
     dataset = read_dataset(tmp_path, CLASSES).require_sound()
-    assert [image.classes.tolist() for image in dataset.images] == [[1]]
+    assert [image.classes.tolist() for image in dataset.examples] == [[1]]
     assert "is missing" in dataset.notes[0]
 
 
 def test_one_coco_file_can_stand_for_the_data(tmp_path):
     folder_of(tmp_path, {"annotations/val.json": coco()["instances.json"]})
-    assert len(read_dataset(tmp_path / "annotations/val.json", CLASSES).require_sound().images) == 1
+    assert len(read_dataset(tmp_path / "annotations/val.json", CLASSES).require_sound().examples) == 1
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -208,7 +208,7 @@ def test_boxes_follow_a_turned_photo_when_the_tool_ignored_the_turn(tmp_path, or
     exif[0x0112] = orientation
     Image.fromarray(stored).save(tmp_path / "a.jpg", exif=exif)
     (tmp_path / "a.xml").write_text(VOC.replace(">40<", ">30<"))
-    (image,) = read_dataset(tmp_path, CLASSES).require_sound().images
+    (image,) = read_dataset(tmp_path, CLASSES).require_sound().examples
     rows, columns = np.nonzero(read_picture(image.path).pixels[..., 0] > 128)
     np.testing.assert_allclose(
         image.pixel_boxes[0], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1
@@ -223,7 +223,7 @@ def test_held_out_images_stay_put_as_data_grows_and_copies_share_a_side(tmp_path
         )
 
     def held_out():
-        return {image.path.stem for image in read_dataset(tmp_path, CLASSES).held_out(0.3)[1].images}
+        return {image.path.stem for image in read_dataset(tmp_path, CLASSES).held_out(0.3)[1].examples}
 
     add(range(1, 41))
     before = held_out()
@@ -250,4 +250,4 @@ def test_held_out_images_stay_put_as_data_grows_and_copies_share_a_side(tmp_path
 )
 def test_real_exports_are_read_as_they_come(source, images, classes):
     dataset = read_dataset(EXPORTS / source).require_sound()
-    assert (len(dataset.images), set(dataset.classes), dataset.unlabelled) == (images, classes, [])
+    assert (len(dataset.examples), set(dataset.classes), dataset.unlabelled) == (images, classes, [])

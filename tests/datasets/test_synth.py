@@ -89,7 +89,7 @@ def test_synth_writes_data_that_training_reads(meshes):
     dataset = api.check(
         api.load_usecase(rendered.folder / "usecase.yaml"), rendered.folder / "scenes"
     ).dataset
-    assert (len(dataset.images), dataset.problems) == (20, [])
+    assert (len(dataset.examples), dataset.problems) == (20, [])
     assert dataset.class_counts().tolist() == [rendered.boxes["knob"], 0]
     assert 10 < rendered.boxes["knob"] < 20  # sometimes it is not fitted
     assert rendered.unseen == ["motor/standard"]

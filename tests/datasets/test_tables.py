@@ -8,8 +8,8 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedinspect.datasets.numbers import parse_numbers
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.tables.numbers import parse_numbers
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.errors import UserError
 
 FORMS = {

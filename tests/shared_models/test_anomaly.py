@@ -166,7 +166,7 @@ def test_release_scores_as_it_did_in_training_and_the_gate_holds_a_blunt_one(cha
     task = make_task(api.parse_usecase(release.manifest.usecase))
     held_out = [read_data(task.usecase, chain.folder.parent / plant).held_out(0.3)[1] for plant in "ab"]
     data, step, model = (
-        held_out[0].with_images(i for part in held_out for i in part.images),
+        held_out[0].with_examples(i for part in held_out for i in part.examples),
         task.plan()[-1],
         task.model_of(release),
     )

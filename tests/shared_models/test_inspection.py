@@ -6,8 +6,8 @@ import onnx
 import pytest
 
 from fedinspect.api import Release, UserError, evaluate, open_inspector, predict
-from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.images import encode, read_picture
+from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.datasets.video import Video, VideoFile
 from fedinspect.shared_models.detection.boxes import decode_boxes
 from fedinspect.shared_models.detection.verdict import verdict_of
@@ -34,7 +34,7 @@ def test_roles_give_the_verdict(crack, screw, verdict, reason):
 
 def test_verdicts_match_the_labels(trained, cabins):
     inspector = open_inspector(trained.folder)
-    images = read_dataset(cabins / "test", list(inspector.usecase.classes)).images
+    images = read_dataset(cabins / "test", list(inspector.usecase.classes)).examples
     right = [(inspector.inspect(image.path).verdict == "ok") == (0 not in image.classes) for image in images]
     assert np.mean(right) >= 0.8
 

@@ -9,7 +9,7 @@ import pytest
 from fedinspect import api
 from fedinspect.client.releases import current_release
 from fedinspect.datasets.scenes.moulding import FAULTS, FEATURES, moulded_parts, write_parts
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.server import usecases
 from fedinspect.shared_models.process.network import Network, loss_and_gradient
 from fedinspect.shared_models.task import Local, Scoring, SharedModel
@@ -254,7 +254,7 @@ def test_no_sum_singles_out_a_row(tmp_path):
     for first, second in zip(scatter(6), scatter(99), strict=True):
         assert first == pytest.approx(second)
     few = read_data(numbers_usecase("heat"), table_of(tmp_path / "few", heat=heat[:9]))
-    assert not few.held_out(0.01)[0].images
+    assert not few.held_out(0.01)[0].examples
 
 
 def test_a_combination_is_new_though_each_value_is_known(tmp_path):

@@ -180,7 +180,7 @@ def test_scoring_leaves_the_model_as_it_was(released, cabins):
 
 def test_runtime_finds_what_the_trained_model_finds(released, cabins):
     release, task, model = released
-    images, inspector = read_data(task.usecase, cabins / "test").images[:10], open_inspector(release)
+    images, inspector = read_data(task.usecase, cabins / "test").examples[:10], open_inspector(release)
     for image, expected in zip(images, task.phases["score"].detect(model, images), strict=True):
         found = inspector.finder.detect(read_picture(image.path, enough=inspector.enough))
         assert found.confidences[0] == pytest.approx(expected.confidences[0], abs=0.05)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fedinspect.api import Release, UserError, simulate
-from fedinspect.datasets.folder import read_dataset
+from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.shared_models.tasks import parse_usecase
 from fedinspect.simulation.splits import split
@@ -93,16 +93,16 @@ def test_test_images_are_not_trained_on_and_data_is_not_written_to(tiny, cabins,
 @pytest.fixture(scope="module")
 def single_cabins(cabins):
     dataset = read_dataset(cabins / "blue")
-    return dataset.with_images(image for image in dataset.images if len(image.classes) == 1)
+    return dataset.with_examples(image for image in dataset.examples if len(image.classes) == 1)
 
 
 @pytest.mark.parametrize("rule", ["iid", "dirichlet:0.01", "classes:1", "quantity:0,1"])
 def test_split_gives_each_image_to_one_plant_and_each_plant_some(single_cabins, rule):
     plants = split(single_cabins, 6, rule, seed=0).values()
-    assert sorted(i.path for plant in plants for i in plant.images) == sorted(
-        i.path for i in single_cabins.images
+    assert sorted(i.path for plant in plants for i in plant.examples) == sorted(
+        i.path for i in single_cabins.examples
     )
-    assert all(plant.images for plant in plants)
+    assert all(plant.examples for plant in plants)
 
 
 def test_splits_are_as_uneven_as_asked(single_cabins):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fedinspect.aas.offers import Offer
 from fedinspect.aas.other_models import OtherModel
-from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.errors import UserError, listing
 from fedinspect.shared_models.tasks import parse_usecase, read_data
 from fedinspect.usecase import name_key
@@ -64,7 +64,7 @@ class Fitting:
                 False, f"It does not know your classes {_few(unknown)}; --map renames or ignores them."
             )
         others = [name for key, name in known.items() if key not in ours]
-        reason = f"It knows the classes of your {len(dataset.images)} images"
+        reason = f"It knows the classes of your {len(dataset.examples)} images"
         return Fit(True, f"{reason}, and also {_few(others)}." if others else f"{reason}.")
 
     def _of_parts(self, offer: Offer) -> Fit:
@@ -77,9 +77,9 @@ class Fitting:
             return Fit(False, "It learns from good parts, and your images are labelled with boxes.")
         way = (offer.task, json.dumps([settings.get(key) for key in ("features", "result", "results")]))
         dataset = self._once(way, lambda: read_data(usecase, self._data, self._renames))
-        if not dataset.images:
+        if not dataset.examples:
             return Fit(False, "Your data has no parts labelled ok or nok, by folders or in a table.")
-        reason = f"Your {len(dataset.images)} {dataset.noun} have the form that it takes"
+        reason = f"Your {len(dataset.examples)} {dataset.noun} have the form that it takes"
         return Fit(True, f"{reason}; whether the parts are alike, 'fedinspect evaluate' tells.")
 
     def _has_boxes(self) -> bool:

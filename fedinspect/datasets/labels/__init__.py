@@ -1,1 +1,1 @@
-"""Readers of box labels. Each turns one file into `ImageLabels`, with classes by name."""
+"""Readers of labels: boxes in any common format, or a grade for each whole image."""

@@ -8,9 +8,9 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 from PIL.ImageColor import getrgb
 
-from fedinspect.datasets.cells import TableError
 from fedinspect.datasets.scenes.meshes import Floats, Mesh, Up, read_meshes
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.tables.cells import TableError
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.errors import UserError
 from fedinspect.usecase import name_key
 

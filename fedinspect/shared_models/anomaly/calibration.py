@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from fedinspect.datasets.graded import is_defective
+from fedinspect.datasets.labels.graded import is_defective
 from fedinspect.errors import UserError
 from fedinspect.files import write_file
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
@@ -63,7 +63,7 @@ def calibrate(
         raise UserError("The false-reject rate is a share above 0, and at most 0.5.")
     dataset = read_sound_data(usecase, data, renames)
     dataset = dataset if unseen else dataset.held_out(usecase.training.validation_share)[1]
-    inspections = inspector.inspect_all([image for image in dataset.images if not is_defective(image)])
+    inspections = inspector.inspect_all([image for image in dataset.examples if not is_defective(image)])
     scores = np.array(
         [one.score for one in inspections if one.score is not None and not one.findings["missing"]]
     )

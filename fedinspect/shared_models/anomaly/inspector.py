@@ -5,9 +5,9 @@ from dataclasses import replace
 import safetensors.numpy
 
 from fedinspect.datasets.drawing import Mark, marked, with_heat
-from fedinspect.datasets.graded import good_and_defective
 from fedinspect.datasets.images import Picture, Pixels, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
+from fedinspect.datasets.labels.graded import good_and_defective
 from fedinspect.shared_models.anomaly.calibration import own_threshold
 from fedinspect.shared_models.anomaly.regions import PARTS, Region, Regions, whole
 from fedinspect.shared_models.anomaly.scoring import MIXTURES, Scorer, score_of, with_generated_defect

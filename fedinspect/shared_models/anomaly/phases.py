@@ -47,7 +47,7 @@ class Counting(Phase):
     def _count(self, model: SharedModel, local: Local) -> Arrays: ...
 
     def _seen(self, model: SharedModel, local: Local) -> Iterator[Tensor]:
-        return filter(len, (self.views.seen(image, model) for image in local.training.images))
+        return filter(len, (self.views.seen(image, model) for image in local.training.examples))
 
     def _outputs(self, seen: Tensor) -> Iterator[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         """Yield each region's cells and reconstruction errors."""
@@ -64,7 +64,7 @@ class Census(Counting):
         return Ask(SIZE_CENSUS | canvas.SHAPES)
 
     def _count(self, model: SharedModel, local: Local) -> Arrays:
-        images = local.training.images
+        images = local.training.examples
         sizes = [image.size for image in images]
         if self.usecase.detector:
             boxes = (region.box for image in images for region in self.views.regions(image, model))
@@ -92,7 +92,7 @@ class Train(TrainingPhase[Autoencoder]):
         network = self._network()
         network.module.adopt(model.facts, network.device)
         for batch in batches:
-            each = (self._views.seen(local.training.images[index], model) for index in batch)
+            each = (self._views.seen(local.training.examples[index], model) for index in batch)
             chosen = [seen[int(random.integers(len(seen)))] for seen in each if len(seen)]
             if not chosen:
                 yield torch.zeros((), device=network.device, requires_grad=True)
@@ -133,7 +133,7 @@ class Score(Counting):
         def scores(crops: list[Pixels]) -> list[float]:
             return [score_of(scorer.heat(*outputs)) for outputs in self._outputs(self.views.perceive(crops))]
 
-        for image in local.validation.images:
+        for image in local.validation.examples:
             if crops := self.views.crops(image, model):
                 random = image.own_random()
                 good.append(max(scores(crops)))

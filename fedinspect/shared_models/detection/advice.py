@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fedinspect.datasets.folder import read_dataset
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.datasets.unlabelled import with_unlabelled
 from fedinspect.errors import UserError
 from fedinspect.shared_models.detection.canvas import choose_canvas, count_sizes
@@ -36,7 +36,7 @@ def read(usecase: DetectionUseCase, source: Path, renames: Mapping[str, str], *,
 
 def describe(usecase: DetectionUseCase, dataset: Dataset) -> list[str]:
     """Return how training would treat this data."""
-    width, height = usecase.image_size or choose_canvas(count_sizes(dataset.images, len(usecase.classes)))
+    width, height = usecase.image_size or choose_canvas(count_sizes(dataset.examples, len(usecase.classes)))
     sideways, upside_down = usecase.flips()
     mirrored = "sideways and upside down" if upside_down else "sideways" if sideways else "never"
     source = "from the use case" if usecase.image_size else "for this data alone"

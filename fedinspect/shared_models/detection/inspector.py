@@ -64,7 +64,7 @@ class DetectionInspector(Inspector):
         def matched(image: LabelledImage) -> list[coco.Matches]:
             return coco.match(image, self.finder.detect(read_picture(image.path, enough=self.enough)))
 
-        each = tracked(ahead(matched, dataset.images), "Evaluating", len(dataset.images))
+        each = tracked(ahead(matched, dataset.examples), "Evaluating", len(dataset.examples))
         matches = [entry for entries in each for entry in entries]
         figures, ap = coco.summarise(matches, len(self._names))
         by_class = {

@@ -57,7 +57,7 @@ class Census(Phase):
         return Ask({**SIZE_CENSUS, **canvas_shapes(classes), "has_plenty": (classes,)})
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
-        images = local.training.images
+        images = local.training.examples
         sizes = count_sizes(images, len(self._usecase.classes))
         return Contribution(count_examples(len(images)) | sizes | {"has_plenty": _has_plenty(local.training)})
 
@@ -105,7 +105,7 @@ class Train(TrainingPhase[Detector]):
         self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
     ) -> Iterator[Tensor]:
         left_to_others = model.facts["well_known"] & ~_has_plenty(local.training)
-        images = [[local.training.images[index] for index in batch] for batch in batches]
+        images = [[local.training.examples[index] for index in batch] for batch in batches]
         return self._losses(images, random_view, model, np.where(left_to_others, SCARCE_WEIGHT, 1), random)
 
     def _losses(
@@ -162,7 +162,7 @@ class Score(Phase):
         return Ask(counts.count_shapes(len(self._usecase.classes)))
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
-        images = local.validation.images
+        images = local.validation.examples
         results = zip(images, self.detect(model, images), strict=True)
         return Contribution(counts.count(results, len(self._usecase.classes)))
 

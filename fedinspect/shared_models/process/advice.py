@@ -9,7 +9,7 @@ import yaml
 
 from fedinspect.datasets.images import Pixels
 from fedinspect.datasets.labelled import Dataset, LabelledRow
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.errors import UserError
 from fedinspect.progress import log
 from fedinspect.shared_models.process.columns import survey
@@ -79,7 +79,7 @@ def describe(usecase: ProcessUseCase, dataset: Dataset[Any]) -> list[str]:
             lines.append(f"'{name}' is empty")
         elif leak := giveaway(column, defective, ordered=kind == "number"):
             lines.append(f"'{name}' gives the result away: {leak}")
-    if not dataset.held_out(usecase.training.validation_share)[0].images:
+    if not dataset.held_out(usecase.training.validation_share)[0].examples:
         lines.append(f"With fewer than {FEWEST_ROWS} rows to train on, a plant only scores the model")
     return lines
 

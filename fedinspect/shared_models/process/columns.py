@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fedinspect.datasets.gaps import is_gap
-from fedinspect.datasets.grades import DEFECTIVE, GOOD, grade_of
 from fedinspect.datasets.labels.class_names import IGNORED
-from fedinspect.datasets.tables import Table
+from fedinspect.datasets.labels.grades import DEFECTIVE, GOOD, grade_of
+from fedinspect.datasets.tables.gaps import is_gap
+from fedinspect.datasets.tables.table import Table
 from fedinspect.errors import UserError
 from fedinspect.shared_models.process.leaks import giveaway
 from fedinspect.shared_models.process.rows import coded, find_columns, grades_in

@@ -23,7 +23,7 @@ _FINEST = 1e-6
 
 def stacked(dataset: Dataset[Any], width: int) -> tuple[Values, NDArray[np.bool_]]:
     """Return the rows' values, and which rows are defective."""
-    rows = dataset.images
+    rows = dataset.examples
     values = np.array([row.values for row in rows], float).reshape(len(rows), width)
     return values, np.array([row.classes[0] for row in rows], bool)
 

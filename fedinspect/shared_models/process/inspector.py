@@ -24,7 +24,7 @@ from fedinspect.shared_models.process.values import Values, values_of_row
 from fedinspect.shared_models.release import WEIGHTS, Release
 
 if TYPE_CHECKING:
-    from fedinspect.datasets.tables import Table
+    from fedinspect.datasets.tables.table import Table
 
 _ROWS_AT_ONCE = 4096
 

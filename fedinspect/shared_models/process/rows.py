@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fedinspect.datasets.gaps import is_gap
-from fedinspect.datasets.grades import GRADES, grade_of
 from fedinspect.datasets.images import IMAGE_SUFFIXES, files_under
 from fedinspect.datasets.labelled import Dataset, LabelledRow
 from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
-from fedinspect.datasets.numbers import not_a_number
-from fedinspect.datasets.tables import TABLE_SUFFIXES, Table, read_table
+from fedinspect.datasets.labels.grades import GRADES, grade_of
+from fedinspect.datasets.tables.gaps import is_gap
+from fedinspect.datasets.tables.numbers import not_a_number
+from fedinspect.datasets.tables.table import TABLE_SUFFIXES, Table, read_table
 from fedinspect.errors import UserError, listing
 from fedinspect.shared_models.process.settings import ProcessUseCase
 from fedinspect.shared_models.process.values import Values, category_code, value_key

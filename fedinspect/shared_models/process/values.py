@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from fedinspect.datasets.gaps import is_gap
+from fedinspect.datasets.tables.gaps import is_gap
 from fedinspect.errors import UserError
 from fedinspect.usecase import name_key
 
@@ -49,7 +49,7 @@ def _number(cell: object) -> float:
     with suppress(ValueError):
         if not _DOUBTFUL.search(cell) and not math.isinf(plain := float(cell)):
             return plain
-    from fedinspect.datasets.numbers import parse_number  # slow to load, and seldom needed
+    from fedinspect.datasets.tables.numbers import parse_number  # slow to load, and seldom needed
 
     return parse_number(cell)
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fedinspect.datasets.graded import read_graded
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.labels.graded import read_graded
 from fedinspect.errors import UserError
 from fedinspect.shared_models.seam.scans import choose_canvas, count_heights
 from fedinspect.shared_models.seam.settings import SeamUseCase
@@ -24,6 +24,6 @@ def read(_usecase: SeamUseCase, source: Path, renames: Mapping[str, str], *, to_
 
 def describe(usecase: SeamUseCase, dataset: Dataset) -> list[str]:
     _, height = choose_canvas(
-        usecase, count_heights(image.size for image in dataset.images), len(dataset.images)
+        usecase, count_heights(image.size for image in dataset.examples), len(dataset.examples)
     )
     return [f"Working height: {height} ({usecase.model})"]

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from fedinspect.datasets.drawing import with_heat
-from fedinspect.datasets.graded import good_and_defective
 from fedinspect.datasets.images import Picture, Pixels
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.labels.graded import good_and_defective
 from fedinspect.shared_models.grading import chance_of, graded_figures
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Verdict
 from fedinspect.shared_models.release import GRAPH, Release

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedinspect.datasets.flaws import with_flaw
-from fedinspect.datasets.graded import is_defective
 from fedinspect.datasets.image_cache import IMAGES
 from fedinspect.datasets.images import Pixels, read_picture
 from fedinspect.datasets.labelled import LabelledImage
+from fedinspect.datasets.labels.graded import is_defective
 from fedinspect.shared_models import grading
 from fedinspect.shared_models.flat_network import FlatNetwork
 from fedinspect.shared_models.hardware import fast_precision
@@ -59,7 +59,7 @@ class Census(Phase):
         return Ask(SIZE_CENSUS | {"log_heights": (1,)})
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
-        images = local.training.images
+        images = local.training.examples
         return Contribution(count_examples(len(images)) | scans.count_heights(image.size for image in images))
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
@@ -98,7 +98,7 @@ class Train(TrainingPhase[SeamNetwork]):
     def losses(
         self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
     ) -> Iterator[Tensor]:
-        network, images = self._network(), local.training.images
+        network, images = self._network(), local.training.examples
         is_bad = np.array([is_defective(image) for image in images])
         good, defective = np.flatnonzero(~is_bad).tolist(), np.flatnonzero(is_bad).tolist()
         if good and defective and len(defective) < len(good):
@@ -148,7 +148,7 @@ class Score(Phase):
         network, logits = self.network(), (list[float](), list[float]())
         network.load(model)
         with network.frozen_norms_folded():
-            for image in local.validation.images:
+            for image in local.validation.examples:
                 (scan,) = _prepared([image], self.usecase, model.facts)
                 logits[is_defective(image)].append(scans.logit_of(_logit_map(network, scan)))
         return Contribution({"good": grading.histogram(logits[0]), "defective": grading.histogram(logits[1])})

@@ -108,7 +108,7 @@ def test_labelled_parts_join_the_next_runs_training_data(tmp_path):
         client.label("nok", id=1)  # the lab's word keeps the boxes
     found = {
         i.path.name: (i.classes.tolist(), i.pixel_boxes.round().tolist())
-        for i in trained_on(tmp_path / "home", usecase, data).images
+        for i in trained_on(tmp_path / "home", usecase, data).examples
     }
     assert found == {
         "0.png": ([1], [[51, 51, 77, 77]]),
@@ -125,7 +125,7 @@ def test_graded_tasks_take_the_labels_that_they_can_learn_from(tmp_path, task, j
         for seed, result in ((1, "ok"), (2, "nok")):
             client.label(result, id=client.inspect(picture(0, seed))["id"])
     dataset = trained_on(tmp_path / "home", parse_usecase({"id": "spots", "task": task}), tmp_path / "data")
-    assert sorted(image.classes[0] for image in dataset.images) == joined
+    assert sorted(image.classes[0] for image in dataset.examples) == joined
 
 
 def test_retention_bounds_the_disk_and_spares_what_awaits_or_carries_a_label(tmp_path):

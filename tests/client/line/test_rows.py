@@ -81,7 +81,7 @@ def test_labelled_rows_become_training_data_as_the_model_read_them(tmp_path, sta
             (BAD_ROW | {"melt temperature": None}, "nok"),
         ):
             client.label(result, id=client.inspect(json.dumps(row))["id"]).raise_for_status()
-    rows = read_sound_data(process_usecase(), api.station_examples(client.home, "press")).images
+    rows = read_sound_data(process_usecase(), api.station_examples(client.home, "press")).examples
     assert sorted((row.classes[0], str(row.values[1])) for row in rows) == [(0, "240.5"), (1, "nan")]
 
 

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from fedinspect.aas import outbound
 from fedinspect.client.line.settings import Conformity
 from fedinspect.client.line.station import UnavailableError
-from fedinspect.datasets.cells import TableError
-from fedinspect.datasets.tables import Table, read_table
+from fedinspect.datasets.tables.cells import TableError
+from fedinspect.datasets.tables.table import Table, read_table
 from fedinspect.errors import UserError
 from fedinspect.usecase import ClassName, name_key
 

@@ -15,9 +15,9 @@ from fedinspect.client.line.history import verdicts
 from fedinspect.client.line.history.pictures import copy_to_labelled, remove_picture, size_of
 from fedinspect.client.line.home import LineHome, NotFoundError
 from fedinspect.client.line.updates.shelf import usecase_at
-from fedinspect.datasets.gaps import is_gap
-from fedinspect.datasets.grades import DEFECTIVE, GOOD, grade_of
-from fedinspect.datasets.tables import read_table
+from fedinspect.datasets.labels.grades import DEFECTIVE, GOOD, grade_of
+from fedinspect.datasets.tables.gaps import is_gap
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.errors import UserError
 from fedinspect.progress import tracked
 from fedinspect.usecase import ClassName, Settings, name_key

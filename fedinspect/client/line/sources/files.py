@@ -18,7 +18,7 @@ from fedinspect.datasets.images import (
     decode,
     encode,
 )
-from fedinspect.datasets.tables import TABLE_SUFFIXES, Table, read_table
+from fedinspect.datasets.tables.table import TABLE_SUFFIXES, Table, read_table
 from fedinspect.datasets.video import VIDEO_SUFFIXES, Video
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import Inspector

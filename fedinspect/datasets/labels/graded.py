@@ -10,13 +10,13 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from fedinspect.datasets.grades import DEFECTIVE, GOOD, GRADES, grade_of
 from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, files_under, read_picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage, unread_pictures
 from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
+from fedinspect.datasets.labels.grades import DEFECTIVE, GOOD, GRADES, grade_of
 from fedinspect.datasets.labels.placement import ImageFinder
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
-from fedinspect.datasets.votes import TABLE_SUFFIXES, read_votes
+from fedinspect.datasets.labels.votes import TABLE_SUFFIXES, read_votes
 from fedinspect.errors import UserError
 from fedinspect.progress import tracked
 from fedinspect.threads import ahead
@@ -32,7 +32,7 @@ def is_defective(image: LabelledImage) -> bool:
 
 
 def good_and_defective(dataset: Dataset) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    return list(filterfalse(is_defective, dataset.images)), list(filter(is_defective, dataset.images))
+    return list(filterfalse(is_defective, dataset.examples)), list(filter(is_defective, dataset.examples))
 
 
 def read_graded(source: Path, renames: Mapping[str, str], *, presume_good: bool = False) -> Dataset:

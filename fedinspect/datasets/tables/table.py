@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fedinspect.datasets.cells import ROW, TableError, has_own_names, read_sheets
-from fedinspect.datasets.gaps import is_gap
-from fedinspect.datasets.numbers import EITHER_WAY, Mark, marks_in, parse_numbers
+from fedinspect.datasets.tables.cells import ROW, TableError, has_own_names, read_sheets
+from fedinspect.datasets.tables.gaps import is_gap
+from fedinspect.datasets.tables.numbers import EITHER_WAY, Mark, marks_in, parse_numbers
 from fedinspect.files import replacing
 from fedinspect.usecase import name_key
 

@@ -15,7 +15,7 @@ Row = tuple[int, list[str]]
 
 
 def _rows(file: Path) -> list[Row]:
-    from fedinspect.datasets.cells import (
+    from fedinspect.datasets.tables.cells import (
         TableError,
         has_own_names,
         read_sheets,

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fedinspect.datasets.gaps import GAP
+from fedinspect.datasets.tables.gaps import GAP
 
 Mark = Literal[".", ","]
 
