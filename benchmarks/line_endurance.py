@@ -16,7 +16,8 @@ import psutil
 from benchmarks.report import report
 from fedinspect.api import Release
 from fedinspect.api import line as api
-from fedinspect.datasets.images import IMAGE_SUFFIXES, files_under
+from fedinspect.datasets.folders import files_under
+from fedinspect.datasets.images import IMAGE_SUFFIXES
 from tests.rig.federation import until
 from tests.rig.line import Client, free_port, point, serve_process, stations_file
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedinspect.client.records import DeclinedError, Records
-from fedinspect.datasets.grades import DEFECTIVE, GRADES
 from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.labels.grades import DEFECTIVE, GRADES
 from fedinspect.federation import masks
 from fedinspect.federation.masks import SEALED_BYTES, SECRET_BYTES, AgreementKey
 from fedinspect.federation.messages import (

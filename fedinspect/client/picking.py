@@ -9,7 +9,8 @@ from pathlib import Path
 
 from fedinspect.client.sampling import Why
 from fedinspect.client.sampling.ranking import rank
-from fedinspect.datasets.images import IMAGE_SUFFIXES, files_under, read_picture
+from fedinspect.datasets.folders import files_under
+from fedinspect.datasets.images import IMAGE_SUFFIXES, read_picture
 from fedinspect.datasets.labels.suggestions import FORMATS, IMAGE_FOLDER, Suggestion
 from fedinspect.errors import UserError, listing
 from fedinspect.files import data_folders, new_folder, require_outside, write_file

@@ -1,8 +1,6 @@
 """The one path from bytes to pixels, shared by training, evaluation and serving."""
 
 import io
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -156,20 +154,3 @@ def is_blank(pixels: Pixels) -> bool:
 
 def encode(pixels: Pixels, suffix: str = ".jpg") -> bytes:
     return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
-
-
-def files_under(folder: Path) -> Iterator[Path]:
-    """Yield the visible files in a fixed order, following links but not in circles."""
-
-    def refuse(error: OSError) -> None:
-        raise UserError(f"{error.filename} cannot be read: {error.strerror}.")
-
-    visited = set()
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
-from fedinspect.datasets.images import OTHER_PICTURES, Size
+from fedinspect.datasets.images import Size
 from fedinspect.errors import UserError, listing
 
 
@@ -142,12 +142,3 @@ class Dataset(Generic[Example]):
         for image in self.examples:
             digest.update(image.fingerprint.encode() + image.label_bytes())
         return digest.hexdigest()
-
-
-def unread_pictures(files: Iterable[Path]) -> list[str]:
-    """Return a note on each picture of a kind that is not read."""
-    return [
-        f"{file}: this kind of picture is not read; save it as JPEG or PNG."
-        for file in files
-        if file.suffix.lower() in OTHER_PICTURES
-    ]

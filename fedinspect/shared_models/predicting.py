@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fedinspect.datasets.drawing import captioned, resized, sheet
+from fedinspect.datasets.folders import files_under
 from fedinspect.datasets.images import (
     IMAGE_SUFFIXES,
     OTHER_PICTURES,
@@ -15,7 +16,6 @@ from fedinspect.datasets.images import (
     Picture,
     Pixels,
     encode,
-    files_under,
     read_picture,
 )
 from fedinspect.datasets.video import VIDEO_SUFFIXES, Video, VideoFile

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from fedinspect.datasets.grades import GRADES
 from fedinspect.datasets.labelled import Dataset, LabelledRow
+from fedinspect.datasets.labels.grades import GRADES
 from fedinspect.errors import UserError
 from fedinspect.server.exchange import EXPOSED
 from fedinspect.shared_models.tasks import make_task, parse_usecase

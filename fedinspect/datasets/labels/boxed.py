@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Size, files_under, read_picture
-from fedinspect.datasets.labelled import Dataset, LabelledImage, unread_pictures
+from fedinspect.datasets.folders import files_under, unread_pictures
+from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Size, read_picture
+from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.datasets.labels.class_names import IGNORED, ClassMatcher, unknown_class
 from fedinspect.datasets.labels.json_formats import read_json
 from fedinspect.datasets.labels.placement import ImageFinder, place, twin_folders

@@ -10,13 +10,14 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, files_under, read_picture
-from fedinspect.datasets.labelled import Dataset, LabelledImage, unread_pictures
+from fedinspect.datasets.folders import TABLE_SUFFIXES, files_under, unread_pictures
+from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, read_picture
+from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
 from fedinspect.datasets.labels.grades import DEFECTIVE, GOOD, GRADES, grade_of
 from fedinspect.datasets.labels.placement import ImageFinder
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
-from fedinspect.datasets.labels.votes import TABLE_SUFFIXES, read_votes
+from fedinspect.datasets.labels.votes import read_votes
 from fedinspect.errors import UserError
 from fedinspect.progress import tracked
 from fedinspect.threads import ahead

@@ -7,7 +7,6 @@ from pathlib import Path, PureWindowsPath
 from fedinspect.datasets.labels.shapes import LabelError
 from fedinspect.usecase import name_key
 
-TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 _LABEL_HEADINGS = frozenset({"label", "class", "verdict", "result", "vote", "grade"})
 _GROUP_HEADINGS = frozenset({"scan", "group", "seam", "part", "part_id"})
 

@@ -17,7 +17,6 @@ from fedinspect.datasets.tables.numbers import EITHER_WAY, Mark, marks_in, parse
 from fedinspect.files import replacing
 from fedinspect.usecase import name_key
 
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"})
 _ROWS_TO_HEADINGS = 40
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d([eE][-+]?\d+)?")
 _TOTALS = r"(?i)^((grand )?totals?|sum|summe|gesamt\w*|average|mean|mittelwert):?$"

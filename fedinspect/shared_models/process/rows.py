@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fedinspect.datasets.images import IMAGE_SUFFIXES, files_under
+from fedinspect.datasets.folders import TABLE_SUFFIXES, files_under
+from fedinspect.datasets.images import IMAGE_SUFFIXES
 from fedinspect.datasets.labelled import Dataset, LabelledRow
 from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
 from fedinspect.datasets.labels.grades import GRADES, grade_of
 from fedinspect.datasets.tables.gaps import is_gap
 from fedinspect.datasets.tables.numbers import not_a_number
-from fedinspect.datasets.tables.table import TABLE_SUFFIXES, Table, read_table
+from fedinspect.datasets.tables.table import Table, read_table
 from fedinspect.errors import UserError, listing
 from fedinspect.shared_models.process.settings import ProcessUseCase
 from fedinspect.shared_models.process.values import Values, category_code, value_key

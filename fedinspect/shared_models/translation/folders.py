@@ -8,16 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from fedinspect.datasets.drawing import captioned, sheet
-from fedinspect.datasets.images import (
-    IMAGE_SUFFIXES,
-    Pixels,
-    Size,
-    encode,
-    files_under,
-    fit,
-    is_blank,
-    read_picture,
-)
+from fedinspect.datasets.folders import files_under
+from fedinspect.datasets.images import IMAGE_SUFFIXES, Pixels, Size, encode, fit, is_blank, read_picture
 from fedinspect.errors import UserError
 from fedinspect.files import new_folder, remove_leftovers, require_outside, write_file
 from fedinspect.progress import tracked

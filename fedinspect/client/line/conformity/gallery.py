@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedinspect.datasets.crops import LONGEST_SIDE
-from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Pixels, files_under, read_picture
+from fedinspect.datasets.folders import files_under
+from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Pixels, read_picture
 from fedinspect.errors import UserError
 from fedinspect.progress import log
 from fedinspect.threads import ahead

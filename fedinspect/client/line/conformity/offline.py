@@ -9,7 +9,8 @@ from fedinspect.client.line.conformity.checks import learnt_examples
 from fedinspect.client.line.home import LineHome
 from fedinspect.client.line.settings import load_line
 from fedinspect.client.line.updates.shelf import shelved
-from fedinspect.datasets.images import IMAGE_SUFFIXES, files_under
+from fedinspect.datasets.folders import files_under
+from fedinspect.datasets.images import IMAGE_SUFFIXES
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import open_inspector
 

@@ -10,6 +10,7 @@ from typing import Self
 
 from fedinspect.client.line.history.verdicts import PART_HEADINGS
 from fedinspect.client.line.station import MAX_INPUT_BYTES, MAX_PART_ID, Part, Station
+from fedinspect.datasets.folders import TABLE_SUFFIXES
 from fedinspect.datasets.images import (
     IMAGE_SUFFIXES,
     OTHER_PICTURES,
@@ -18,7 +19,7 @@ from fedinspect.datasets.images import (
     decode,
     encode,
 )
-from fedinspect.datasets.tables.table import TABLE_SUFFIXES, Table, read_table
+from fedinspect.datasets.tables.table import Table, read_table
 from fedinspect.datasets.video import VIDEO_SUFFIXES, Video
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import Inspector

@@ -11,7 +11,7 @@ from pathlib import Path
 from fedinspect.client.line.sources.files import Arrival, suffixes_for
 from fedinspect.client.line.station import MAX_INPUT_BYTES, Part, Station, UnavailableError
 from fedinspect.client.line.stations import Line
-from fedinspect.datasets.tables.table import TABLE_SUFFIXES
+from fedinspect.datasets.folders import TABLE_SUFFIXES
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import Inspector
 
