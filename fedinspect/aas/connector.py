@@ -8,8 +8,8 @@ import httpx
 from fedinspect.aas import dataspace
 from fedinspect.aas.names import PACKAGE_TYPE, Json, package_path
 from fedinspect.aas.offers import Offer
-from fedinspect.aas.outbound import address, client, reaching, trusting
 from fedinspect.errors import UserError
+from fedinspect.web.outbound import address, client, reaching, trusting
 
 VAULT_SECRET = "fedinspect-catalog-token"  # noqa: S105 - the name under which the connector keeps it
 

@@ -19,10 +19,10 @@ from pyecma376_2.package_model import (
 from pyecma376_2.zip_package import ZipPackageReader, ZipPackageWriter
 
 from fedinspect.aas.names import FILES, PLOT, media_type
-from fedinspect.aas.parcel import Head, Parcel, Read
-from fedinspect.aas.publishers import parse_fingerprint
 from fedinspect.aas.shell import Shell, from_json, from_xml, to_json, to_xml
+from fedinspect.aas.shipment import Head, Read, Shipment
 from fedinspect.errors import UserError
+from fedinspect.federation.signing import parse_fingerprint
 from fedinspect.files import replacing, write_file
 from fedinspect.shared_models.release import MANIFEST
 
@@ -52,9 +52,9 @@ class _SteadyWriter(ZipPackageWriter):
         )
 
 
-def write_package(parcel: Parcel, shell: Shell, file: Path, *, xml_inside: bool = False) -> None:
+def write_package(shipment: Shipment, shell: Shell, file: Path, *, xml_inside: bool = False) -> None:
     document = "/aasx/data.xml" if xml_inside else "/aasx/data.json"
-    files = {**parcel.files, PLOT: shell.plot}
+    files = {**shipment.files, PLOT: shell.plot}
     with replacing(file) as scratch, _SteadyWriter(scratch) as writer:
         writer.relate(
             "/", (aasx.RELATIONSHIP_TYPE_AASX_ORIGIN, _ORIGIN), (RELATIONSHIP_TYPE_THUMBNAIL, FILES + PLOT)
@@ -76,42 +76,42 @@ def export(release: Path, out: Path, *, xml_inside: bool = False) -> None:
         raise UserError(f"--out must end in .aasx, .json or .xml, unlike {out}.")
     if (out.parent / MANIFEST).exists():
         raise UserError(f"{out} is inside a release, which never changes. Choose another --out.")
-    parcel = read_release(release)
-    shell = Shell.of(parcel.head)
+    shipment = read_release(release)
+    shell = Shell.of(shipment.head)
     if suffix == ".aasx":
-        write_package(parcel, shell, out, xml_inside=xml_inside)
+        write_package(shipment, shell, out, xml_inside=xml_inside)
     else:
         write_file(out, (to_json if suffix == ".json" else to_xml)(shell.environment))
 
 
-def read_release(source: Path, publisher: str | None = None) -> Parcel:
+def read_release(source: Path, publisher: str | None = None) -> Shipment:
     """Read a release's folder or package, and refuse one that was changed or is not that publisher's."""
     if not source.exists():
         raise UserError(f"{source} does not exist.")
     publisher = parse_fingerprint(publisher) if publisher else None
-    return _read_package(source, publisher) if source.is_file() else Parcel.of_folder(source, publisher)
+    return _read_package(source, publisher) if source.is_file() else Shipment.of_folder(source, publisher)
 
 
-def _read_package(file: Path, publisher: str | None) -> Parcel:
+def _read_package(file: Path, publisher: str | None) -> Shipment:
     """The release is what is signed, and all that is used. The shell beside it must tell the truth of it."""
     with _opened(file) as package:
         read = _reader(package)
-        parcel = Parcel.read(Head.read(read, file, publisher), read, file)
+        shipment = Shipment.read(Head.read(read, file, publisher), read, file)
         (origin,) = _related(package, "/", aasx.RELATIONSHIP_TYPE_AASX_ORIGIN)
         (document,) = _related(package, origin, aasx.RELATIONSHIP_TYPE_AAS_SPEC)
         properties = _related(package, "/", RELATIONSHIP_TYPE_CORE_PROPERTIES)
-        expected = {origin, document, *properties, *(FILES + name for name in (*parcel.files, PLOT))}
+        expected = {origin, document, *properties, *(FILES + name for name in (*shipment.files, PLOT))}
         for name in package.list_items():
             if name not in expected and not _PLUMBING.fullmatch(name):
                 raise UserError(f"Refused {file}: {name} does not belong to its release.")
         parse = from_xml if document.lower().endswith(".xml") else from_json
         with package.open_part(document) as content:
             found = Shell(parse(content.read(_LARGEST_DOCUMENT)), read(PLOT, _LARGEST_DOCUMENT) or b"")
-        if not Shell.of(parcel.head).bears_out(found):
+        if not Shell.of(shipment.head).bears_out(found):
             raise UserError(
                 f"Refused {file}: its shell was changed, or is in a newer format. Get it again, or upgrade."
             )
-    return parcel
+    return shipment
 
 
 def _related(package: ZipPackageReader, source: str, kind: str) -> list[str]:

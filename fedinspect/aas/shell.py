@@ -18,7 +18,7 @@ from basyx.aas.adapter.xml import read_aas_xml_file, write_aas_xml_file
 
 from fedinspect.aas.names import FILES, PLOT, SHELLS, SUBMODELS, Json, asset_id, media_type, shell_id
 from fedinspect.aas.offers import Offer, federation_in
-from fedinspect.aas.parcel import Head
+from fedinspect.aas.shipment import Head
 from fedinspect.aas.subject import Subject
 from fedinspect.aas.submodels import idta, interfaces, own
 from fedinspect.aas.submodels.elements import plain

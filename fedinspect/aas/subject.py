@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from fedinspect.aas.parcel import Head
+from fedinspect.aas.shipment import Head
 from fedinspect.shared_models.release import WEIGHTS
 
 Dimension = tuple[str, str]

@@ -3,7 +3,7 @@
 from fedinspect.server.coordinator import Coordinator, Listening
 from fedinspect.server.enrolment import confirm, invite, revoke
 from fedinspect.server.home import CoordinatorHome as Home
-from fedinspect.server.login import new_password
+from fedinspect.server.pages.password import new_password
 from fedinspect.server.registry import releases, rollback
 from fedinspect.server.runs import cancel, resume, train
 from fedinspect.server.status import status, wait_for_run

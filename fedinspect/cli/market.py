@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedinspect.cli import publishing
+from fedinspect.cli import aas
 from fedinspect.cli.options import DEFAULT_HOME, ClassMap, Home, Json, UseCaseId, command_group, renames
 from fedinspect.cli.output import say, say_json, say_table
 from fedinspect.errors import UserError
@@ -38,7 +38,7 @@ Port = Annotated[
 
 
 def add_to(app: typer.Typer) -> None:
-    publishing.add_to(app)
+    app.add_typer(aas.app, name="aas")
     app.add_typer(market, name="market")
 
 

@@ -4,7 +4,7 @@ import secrets
 import ssl
 import time
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -18,6 +18,7 @@ from fedinspect.federation.documents import MAX_DOCUMENT_BYTES, Document, Hello,
 from fedinspect.federation.messages import PROTOCOL
 from fedinspect.federation.signing import PlantKey, from_text
 from fedinspect.hosts import is_loopback
+from fedinspect.web.outbound import body_of
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -136,9 +137,7 @@ class Connection:
             with self._http.stream(
                 method, path, content=body, headers={**signed, **(headers or {})}
             ) as response:
-                content = b"".join(
-                    _within(response, most_bytes if response.is_success else MAX_DOCUMENT_BYTES)
-                )
+                content = body_of(response, most_bytes if response.is_success else MAX_DOCUMENT_BYTES)
         except httpx.TransportError as error:
             raise UnreachableError(
                 f"{self.route.url} cannot be reached: {error or type(error).__name__}. 'fedinspect client "
@@ -156,10 +155,3 @@ class Connection:
 
     def close(self) -> None:
         self._http.close()
-
-
-def _within(response: httpx.Response, most_bytes: int) -> Iterator[bytes]:
-    for piece in response.iter_raw():
-        if (most_bytes := most_bytes - len(piece)) < 0:
-            raise UnreachableError("Refused an answer that is larger than it may be.")
-        yield piece

@@ -26,7 +26,7 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
 )
 from fedinspect.federation.ring import Integers, Packed
-from fedinspect.federation.roster import Adds, Claim, Offer, Roster, survivors_statement
+from fedinspect.federation.roster import Adds, Claim, KeyOffer, Roster, survivors_statement
 from fedinspect.federation.signing import PlantKey, is_signed_by_plant
 from fedinspect.shared_models.task import Arrays, SharedModel
 
@@ -61,7 +61,7 @@ class Masker:
 
     def __init__(self, name: str, key: PlantKey, minimum: int, records: Records) -> None:
         self._name, self._key, self._minimum, self._records = name, key, minimum, records
-        self._offered: tuple[_Secrets, Offer] | None = None
+        self._offered: tuple[_Secrets, KeyOffer] | None = None
         self._shared: _Sum | None = None
         self._admitted: _Sum | None = None
         self._masked: _Sum | None = None
@@ -84,9 +84,9 @@ class Masker:
             revealed["sealed"] = self._share(request)
         return Parcel.of(Reply(status="done"), revealed)
 
-    def offer(self, usecase_hash: str) -> Offer:
+    def offer(self, usecase_hash: str) -> KeyOffer:
         secrets = _Secrets()
-        offer = Offer(
+        offer = KeyOffer(
             plant=self._name,
             identity=self._key.public,
             minimum=self._minimum,
@@ -213,8 +213,9 @@ class Masker:
 
 
 def _has_defects(dataset: Dataset) -> bool:
+    """Where data has no classes, all of it is of one kind."""
     counts = dataset.class_counts()
-    return bool(counts[DEFECTIVE] if dataset.classes == GRADES else counts.any())
+    return bool(counts[DEFECTIVE] if dataset.classes == GRADES else counts.any() or not dataset.classes)
 
 
 def _require_enough(roster: Roster, plants: Sequence[str]) -> None:

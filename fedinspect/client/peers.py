@@ -1,15 +1,14 @@
 """The other plants' identity keys, pinned by fingerprint. Masks are only as good as these."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from fedinspect.client.home import PlantHome
 from fedinspect.errors import UserError
-from fedinspect.federation.signing import fingerprint
+from fedinspect.federation.documents import require_name
+from fedinspect.federation.signing import fingerprint, parse_fingerprint
 from fedinspect.progress import log
-from fedinspect.usecase import NAME_PATTERN
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,11 @@ def peers(home: PlantHome) -> list[Peer]:
 
 def trust(home: PlantHome, name: str, key_fingerprint: str) -> None:
     """Approve a peer's key, by the fingerprint that the peer's own `client status` shows."""
-    digits = re.sub(r"[\s:-]", "", key_fingerprint.lower())
-    if not re.fullmatch("[0-9a-f]{20}", digits):
-        raise UserError("A fingerprint has five groups of four digits, such as a3b3:e6c9:e6dd:3bc0:aaa4.")
-    if not re.fullmatch(NAME_PATTERN, name) or name == home.name:
-        raise UserError(f"'{name}' is not the name of another plant. 'fedinspect client peers' lists them.")
+    require_name(name, "A plant's name")
+    if name == home.name:
+        raise UserError(f"'{name}' is this plant. 'fedinspect client peers' lists the others.")
     home.database.run(
-        "INSERT OR REPLACE INTO peers VALUES (?, ?, 1, NULL)", name, bytes.fromhex(digits).hex(":", 2)
+        "INSERT OR REPLACE INTO peers VALUES (?, ?, 1, NULL)", name, parse_fingerprint(key_fingerprint)
     )
 
 

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Callable
 
-from fedinspect.aas.parcel import Head, Parcel
+from fedinspect.aas.shipment import Head, Shipment
 from fedinspect.client.home import PlantHome
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import MAX_DOCUMENT_BYTES, Pointer, Signed
@@ -49,9 +49,9 @@ def follow(home: PlantHome, usecase: str, signed: Signed, download: Download) ->
     folder = home.release_folder(usecase, manifest.name)
     if not folder.exists():
         head = Head(manifest, {MANIFEST: content, SIGNATURE: signature, SIGNING_KEY: signer.encode()})
-        parcel = Parcel.read(head, lambda name, size: download(f"{place}/{name}", size), manifest.name)
+        shipment = Shipment.read(head, lambda name, size: download(f"{place}/{name}", size), manifest.name)
         remove_leftovers(folder.parent)
-        Release.write(folder, manifest, parcel.files)
+        Release.write(folder, manifest, shipment.files)
     previous = kept and kept["previous" if kept["current"] == manifest.name else "current"]
     home.database.run(
         "INSERT OR REPLACE INTO releases VALUES (?, ?, ?, ?)",

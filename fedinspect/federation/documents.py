@@ -1,6 +1,7 @@
 """What coordinator and plant say to each other apart from training."""
 
 import hashlib
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -9,7 +10,7 @@ from fedinspect.errors import UserError
 from fedinspect.federation.ring import MAX_PLANTS
 from fedinspect.federation.signing import Purpose, from_text, is_signed, to_text
 from fedinspect.shared_models.release import Sha256
-from fedinspect.usecase import Name
+from fedinspect.usecase import NAME_PATTERN, Name, as_name
 
 MAX_DOCUMENT_BYTES = 1 << 20
 _INVITE_PREFIX = "fedinspect1."
@@ -26,6 +27,11 @@ class RefusedError(UserError):
     def __init__(self, refusal: Refusal, message: str) -> None:
         super().__init__(message)
         self.refusal = refusal
+
+
+def require_name(text: str, what: str) -> None:
+    if not re.fullmatch(NAME_PATTERN, text):
+        raise UserError(f"{what} has only a-z, 0-9, '-' and '_', such as '{as_name(text)}'.")
 
 
 class Document(BaseModel):

@@ -10,7 +10,7 @@ import safetensors.numpy
 from pydantic import Field, StringConstraints, TypeAdapter
 
 from fedinspect.federation.ring import MAX_PLANTS
-from fedinspect.federation.roster import Base64, Claim, Offer
+from fedinspect.federation.roster import Base64, Claim, KeyOffer
 from fedinspect.shared_models.release import Sha256
 from fedinspect.shared_models.task import Arrays, SharedModel
 from fedinspect.usecase import Name, Settings
@@ -22,7 +22,7 @@ _FACT, _ATTACHMENT = "fact.", "attachment."
 Token = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]
 """A random name."""
 Names = Annotated[list[Name], Field(max_length=MAX_PLANTS)]
-Offers = Annotated[list[Offer], Field(max_length=MAX_PLANTS)]
+Offers = Annotated[list[KeyOffer], Field(max_length=MAX_PLANTS)]
 
 
 class Errand(Settings):
@@ -150,7 +150,7 @@ class Reply(Settings):
     failure: Failure | None = None
     summed_with: Names = Field(default_factory=list)
     """With `Failure.SUMMED`, the only set of plants for which it will repeat the step."""
-    offer: Offer | None = None
+    offer: KeyOffer | None = None
     claim: Claim | None = None
     signature: Base64 = ""
     vote: Vote | None = None

@@ -19,7 +19,7 @@ MIN_PLANTS = 3
 Base64 = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{0,100}$")]
 
 
-class Offer(Settings):
+class KeyOffer(Settings):
     """A plant's public keys for one sum."""
 
     plant: Name
@@ -64,14 +64,14 @@ class Claim(Settings):
 
 
 class Roster:
-    def __init__(self, offers: Iterable[Offer]) -> None:
+    def __init__(self, offers: Iterable[KeyOffer]) -> None:
         ordered = sorted(offers, key=lambda offer: offer.plant)
         self.offers = {offer.plant: offer for offer in ordered}
         if not len(ordered) == len(self.offers) == len({offer.identity for offer in ordered}):
             raise ValueError("a plant or a key stands twice in the roster")
         self.names = list(self.offers)
         self.places = {name: place for place, name in enumerate(self.names)}
-        self.digest = hashlib.sha256("".join(map(Offer.model_dump_json, ordered)).encode()).hexdigest()
+        self.digest = hashlib.sha256("".join(map(KeyOffer.model_dump_json, ordered)).encode()).hexdigest()
         self.threshold = -(-2 * len(ordered) // 3)
         """Shares that give a secret back. Over half, so that two stories cannot both be believed."""
 

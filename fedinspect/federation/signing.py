@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
@@ -37,6 +39,17 @@ def from_text(text: str) -> bytes:
 def fingerprint(key: str) -> str:
     """Return a short form of a public key, for people to compare."""
     return hashlib.sha256(key.encode()).digest()[:10].hex(":", 2)
+
+
+def parse_fingerprint(text: str) -> str:
+    """Accept a fingerprint as people copy it."""
+    digits = re.sub(r"[\s:-]", "", text).lower()
+    if not re.fullmatch("[0-9a-f]{20}", digits):
+        raise UserError(
+            "A key's fingerprint has five groups of four digits, such as 1a2b:3c4d:5e6f:7a8b:9c0d. "
+            "Ask the key's owner for it."
+        )
+    return bytes.fromhex(digits).hex(":", 2)
 
 
 def private_pem(key: Key) -> bytes:
@@ -111,6 +124,7 @@ class PlantKey:
         return headers | {SIGNATURE_HEADER: to_text(signature)}
 
 
+@lru_cache(2048)
 def plant_public_key(text: str) -> ec.EllipticCurvePublicKey:
     """Accept one spelling only, so that a revoked key cannot return under another."""
     point = from_text(text)

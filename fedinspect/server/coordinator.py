@@ -18,8 +18,8 @@ from fedinspect.server import runs
 from fedinspect.server.conductor import Conductor
 from fedinspect.server.gateway import Gateway
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.login import new_password
-from fedinspect.server.operator_pages import OperatorPages
+from fedinspect.server.pages.password import new_password
+from fedinspect.server.pages.routes import OperatorPages
 from fedinspect.server.presence import Presence
 from fedinspect.web.certificates import OwnCertificate, ServerTls
 from fedinspect.web.ports import WebService, listen, require_bare_host, url_of

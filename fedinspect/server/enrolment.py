@@ -1,29 +1,23 @@
 """Invites, and which plants belong to the federation."""
 
-import hashlib
-import re
 import secrets
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from fedinspect.errors import UserError
-from fedinspect.federation.documents import Invite, RefusedError
+from fedinspect.federation.documents import Invite, RefusedError, require_name
 from fedinspect.federation.ring import MAX_PLANTS
 from fedinspect.federation.signing import fingerprint
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.usecase import NAME_PATTERN, as_name
+from fedinspect.web.login import hashed
 
 INVITE_HOURS = 72.0
 
 
-def _hashed(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
-
-
 def invite(home: CoordinatorHome, plant: str, hours: float = INVITE_HOURS) -> str:
     """Return an invite that works once. It replaces any earlier one for the plant."""
-    if not re.fullmatch(NAME_PATTERN, plant):
-        raise UserError(f"A plant's name has only a-z, 0-9, '-' and '_', such as '{as_name(plant)}'.")
+    require_name(plant, "A plant's name")
     if not 0 < hours <= 24 * 365:
         raise UserError("An invite is valid for more than 0 hours, and at most a year.")
     database, token = home.database, secrets.token_urlsafe(24)
@@ -37,7 +31,7 @@ def invite(home: CoordinatorHome, plant: str, hours: float = INVITE_HOURS) -> st
             raise UserError(f"A federation has at most {MAX_PLANTS} plants.")
         database.run("DELETE FROM invites WHERE plant = ?", plant)
         database.run(
-            "INSERT INTO invites VALUES (?, ?, ?, NULL)", _hashed(token), plant, time.time() + hours * 3600
+            "INSERT INTO invites VALUES (?, ?, ?, NULL)", hashed(token), plant, time.time() + hours * 3600
         )
         home.audit.record("invited", plant=plant, hours=hours)
     return Invite(
@@ -45,11 +39,16 @@ def invite(home: CoordinatorHome, plant: str, hours: float = INVITE_HOURS) -> st
     ).to_text()
 
 
+def open_invites(home: CoordinatorHome) -> list[dict[str, Any]]:
+    query = "SELECT plant, expires FROM invites WHERE used_by IS NULL AND expires > ? ORDER BY plant"
+    return home.database.rows(query, time.time())
+
+
 def enrol(home: CoordinatorHome, token: str, key: str) -> None:
     """Redeem an invite. The same key may do so again, in case the answer was lost."""
     database = home.database
     with database.transaction():
-        found = database.row("SELECT * FROM invites WHERE token_hash = ?", _hashed(token))
+        found = database.row("SELECT * FROM invites WHERE token_hash = ?", hashed(token))
         if found and found["used_by"] == key:
             return
         if not found or found["used_by"] or found["expires"] < time.time():

@@ -26,6 +26,7 @@ from fedinspect.server.catalog.routes import catalog_routes
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import Presence
 from fedinspect.shared_models.release import MANIFEST, SIGNATURE, Release
+from fedinspect.web.login import address_of
 from fedinspect.web.rate_limits import RateLimit
 from fedinspect.web.request_bodies import read_body
 
@@ -40,7 +41,11 @@ _STATUS: dict[Refusal, int] = {
     "superseded": 409, "reconnect": 409, "too-late": 410, "too-large": 413, "too-fast": 429, "malformed": 400,
     "unavailable": 503,
 }  # fmt: skip
-_NOT_FOUND = RefusedError("not-found", "The coordinator has no such thing.")
+_NOT_FOUND: tuple[Refusal, str] = "not-found", "The coordinator has no such thing."
+_TOO_MANY_REFUSED: tuple[Refusal, str] = (
+    "too-fast",
+    "Too many refused requests from this address. Wait a minute.",
+)
 
 
 def _document(content: BaseModel) -> Response:
@@ -76,9 +81,9 @@ class Gateway:
             error = RefusedError("unavailable", "The coordinator cannot serve this at the moment.")
         # Only failures count against an address: many plants may share one.
         if error.refusal in ("unknown", "signature", "invite") and not self._strangers.spend(
-            _address(request)
+            address_of(request)
         ):
-            error = RefusedError("too-fast", "Too many refused requests from this address. Wait a minute.")
+            error = RefusedError(*_TOO_MANY_REFUSED)
         answer = {"refusal": error.refusal, "message": str(error)}
         return JSONResponse(
             answer, _STATUS[error.refusal], {"connection": "close"} if error.refusal == "too-large" else None
@@ -103,8 +108,8 @@ class Gateway:
         return _document(Hello(protocol=PROTOCOL, software=__version__, time=time.time()))
 
     async def _enrol(self, request: Request) -> Response:
-        if self._strangers.is_spent(_address(request)):
-            raise RefusedError("too-fast", "Too many refused requests from this address. Wait a minute.")
+        if self._strangers.is_spent(address_of(request)):
+            raise RefusedError(*_TOO_MANY_REFUSED)
         token = Enrolment.model_validate_json(await self._signed(request, 1024)).token
         await run_in_threadpool(enrolment.enrol, self._home, token, request.headers[KEY_HEADER])
         return Response()
@@ -128,28 +133,28 @@ class Gateway:
     async def _usecase(self, request: Request) -> Response:
         await self._from_plant(request)
         if not (signed := usecases.offered(self._home).get(request.path_params["usecase"])):
-            raise _NOT_FOUND
+            raise RefusedError(*_NOT_FOUND)
         return _document(signed)
 
     async def _start(self, request: Request) -> Response:
         key, _ = await self._from_plant(request)
         if (usecase := request.path_params["usecase"]) not in usecases.offered(self._home):
-            raise _NOT_FOUND
+            raise RefusedError(*_NOT_FOUND)
         return self._download(key, self._home.start_file(usecase))
 
     async def _release_file(self, request: Request) -> Response:
         key, _ = await self._from_plant(request)
         usecase, version, file = (request.path_params[name] for name in ("usecase", "version", "file"))
         if not registry.is_released(self._home, usecase, version):
-            raise _NOT_FOUND
+            raise RefusedError(*_NOT_FOUND)
         release = Release.open(self._home.release_folder(usecase, version))
         if file not in (MANIFEST, SIGNATURE, *release.manifest.parts):
-            raise _NOT_FOUND
+            raise RefusedError(*_NOT_FOUND)
         return self._download(key, release.folder / file)
 
     def _download(self, key: str, file: Path) -> Response:
         if not file.is_file():
-            raise _NOT_FOUND
+            raise RefusedError(*_NOT_FOUND)
         if not self._downloads.spend(key):
             raise RefusedError("too-fast", "Too many downloads by this plant. Wait a minute.")
         return FileResponse(file, media_type="application/octet-stream")
@@ -186,7 +191,3 @@ class Gateway:
             return False
         line.wake = None
         return line.has_work
-
-
-def _address(request: Request) -> str:
-    return request.client.host if request.client else ""

@@ -23,7 +23,7 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
 )
 from fedinspect.federation.ring import Packed
-from fedinspect.federation.roster import Adds, Claim, Offer, Roster, survivors_statement
+from fedinspect.federation.roster import Adds, Claim, KeyOffer, Roster, survivors_statement
 from fedinspect.federation.signing import is_signed_by_plant
 from fedinspect.server.aggregation import NOTHING, Aggregate, Question, Total
 from fedinspect.server.exchange import EXPOSED, MALFORMED, Exchange
@@ -52,7 +52,7 @@ def _is_bytes(array: Packed | None, *shape: int) -> bool:
     return array is not None and array.dtype == np.uint8 and array.shape == shape
 
 
-def _own_offer(exchange: Exchange, plant: str, reply: Reply) -> Offer:
+def _own_offer(exchange: Exchange, plant: str, reply: Reply) -> KeyOffer:
     """Every other plant would refuse a bad one, and none could say whose it was."""
     offer = reply.offer
     if not offer or offer.plant != plant or not offer.is_signed(exchange.errand["usecase_hash"]):

@@ -1,6 +1,7 @@
 """How the federation stands, for the command line, the pages and the metrics alike."""
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from fedinspect.federation.hours import Hours
 from fedinspect.federation.signing import fingerprint
 from fedinspect.home import LOW_DISK_BYTES
 from fedinspect.progress import log, progress_bar
-from fedinspect.server import registry, usecases
+from fedinspect.server import enrolment, registry, usecases
 from fedinspect.server.checkpoint import Progress
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import members
@@ -24,10 +25,7 @@ def status(home: CoordinatorHome) -> dict[str, Any]:
     """Return the content of `server status --json`. Times are Unix seconds."""
     database, running, free = home.database, home.is_running(), home.free_bytes()
     hashes = {name: signed.hash for name, signed in usecases.offered(home).items()}
-    plants = [
-        _plant(home, row, hashes, running=running)
-        for row in database.rows("SELECT * FROM plants ORDER BY name, enrolled")
-    ]
+    plants = plant_states(home)
     current = {row["usecase"]: row["name"] for row in registry.releases(home) if row["state"] == "current"}
     latest = database.rows("SELECT id FROM runs ORDER BY state = 'running' DESC, id DESC LIMIT ?", RUNS_SHOWN)
     problems = []
@@ -43,10 +41,7 @@ def status(home: CoordinatorHome) -> dict[str, Any]:
         "pages": database.setting("pages_url"),
         "problems": problems,
         "plants": plants,
-        "invites": database.rows(
-            "SELECT plant, expires FROM invites WHERE used_by IS NULL AND expires > ? ORDER BY plant",
-            time.time(),
-        ),
+        "invites": enrolment.open_invites(home),
         "usecases": [
             {
                 "id": name,
@@ -60,12 +55,21 @@ def status(home: CoordinatorHome) -> dict[str, Any]:
     }
 
 
-def _plant(
-    home: CoordinatorHome, row: dict[str, Any], hashes: dict[str, str], *, running: bool
-) -> dict[str, Any]:
+def plant_states(home: CoordinatorHome) -> list[dict[str, Any]]:
+    hashes = {name: signed.hash for name, signed in usecases.offered(home).items()}
+    heard_since = _heard_since(home) if home.is_running() else math.inf
+    rows = home.database.rows("SELECT * FROM plants ORDER BY name, enrolled")
+    return [_plant(row, hashes, heard_since) for row in rows]
+
+
+def _heard_since(home: CoordinatorHome) -> float:
+    return time.time() - float(home.database.setting("patience") or 0)
+
+
+def _plant(row: dict[str, Any], hashes: dict[str, str], heard_since: float) -> dict[str, Any]:
     said = CheckIn.model_validate_json(row["check_in"]) if row["check_in"] else None
     agreed = said.contributions if said else {}
-    recent = running and time.time() - (row["last_seen"] or 0) < (home.database.setting("patience") or 0)
+    recent = (row["last_seen"] or 0) > heard_since
     return {
         "name": row["name"],
         "state": row["state"] if row["state"] != "enrolled" else "online" if recent else "offline",
@@ -77,13 +81,21 @@ def _plant(
     }
 
 
+def latest_runs(home: CoordinatorHome) -> list[dict[str, Any]]:
+    """Return each use case's last run."""
+    return [
+        run_status(home, run)
+        for (run,) in home.database.run("SELECT max(id) FROM runs GROUP BY usecase").fetchall()
+    ]
+
+
 def run_status(home: CoordinatorHome, run: int) -> dict[str, Any]:
     (row,) = home.database.rows("SELECT * FROM runs WHERE id = ?", run)
     progress = Progress.model_validate_json(row.pop("progress"))
     expected_end = None
     if row["state"] == "running" and progress.rounds:
         agreed = members(home, row["usecase"], usecases.offered(home)[row["usecase"]].hash)
-        heard_since = time.time() - (home.database.setting("patience") or 0)
+        heard_since = _heard_since(home)
         work = progress.seconds / progress.rounds * (row["rounds"] - progress.rounds)
         expected_end = Hours.common(
             member.hours for member in agreed if member.last_seen > heard_since

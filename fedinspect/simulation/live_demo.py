@@ -14,7 +14,7 @@ from fedinspect.errors import UserError
 from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.server import enrolment, runs, usecases
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.login import new_password
+from fedinspect.server.pages.password import new_password
 from fedinspect.server.status import wait_for_run
 from fedinspect.shared_models.tasks import load_usecase
 from fedinspect.simulation.demos import demo_data

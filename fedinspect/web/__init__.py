@@ -1,1 +1,1 @@
-"""What the coordinator and the line both need to serve a port: TLS, logins and limits."""
+"""What the coordinator and the line both need of HTTP: ports, TLS, logins, limits, metrics and calls out."""

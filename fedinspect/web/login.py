@@ -12,6 +12,7 @@ from starlette.responses import RedirectResponse, Response
 
 from fedinspect.errors import UserError
 from fedinspect.web.rate_limits import RateLimit
+from fedinspect.web.request_bodies import read_form
 
 SESSION_SECONDS = 12 * 3600
 
@@ -21,7 +22,7 @@ def random_password() -> str:
 
 
 def hashed(password: str) -> str:
-    """A password is long and random, and never chosen, so a slow hash would add nothing."""
+    """A password or a token is long and random, and never chosen, so a slow hash would add nothing."""
     return hashlib.sha256(password.strip().encode(errors="replace")).hexdigest()
 
 
@@ -52,6 +53,13 @@ class Logins:
         """Return whose password the request carries as a bearer token."""
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         return self.owner(token, address_of(request)) if token else None
+
+    async def log_in(self, request: Request, field: str, form: Callable[[int], Response]) -> Response:
+        """Open a session for the password in a posted field. `form` renders the page, with a status."""
+        if request.method != "POST":
+            return form(200)
+        name = self.owner((await read_form(request)).get(field, ""), address_of(request))
+        return self.begin(name) if name else form(401)
 
     def begin(self, name: str) -> Response:
         self._open = {token: session for token, session in self._open.items() if time.time() < session[0]}

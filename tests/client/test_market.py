@@ -8,7 +8,6 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from fedinspect.aas.names import file_element, in_url, submodel_id
-from fedinspect.aas.outbound import address
 from fedinspect.aas.package import read_release
 from fedinspect.aas.shell import Shell
 from fedinspect.api import UserError, catalog, market
@@ -18,6 +17,7 @@ from fedinspect.datasets.scenes.cabins import CLASSES
 from fedinspect.datasets.scenes.seams import write_seams
 from fedinspect.federation.signing import fingerprint
 from fedinspect.server.catalog import shelf
+from fedinspect.web.outbound import address
 from tests.rig.federation import command
 from tests.rig.releases import light_release
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 from fedinspect.client import membership
-from fedinspect.server.login import new_password
+from fedinspect.server.pages.password import new_password
 from tests.rig.federation import stand_in
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

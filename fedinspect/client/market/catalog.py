@@ -13,12 +13,12 @@ import httpx
 from fedinspect.aas.names import API_PATH, FEDERATION, Json, file_element, in_url, meaning_of, submodel_id
 from fedinspect.aas.offers import Offer
 from fedinspect.aas.other_models import DATASET, NAMEPLATE, OtherModel
-from fedinspect.aas.outbound import UntrustedError, address, client, reaching, trusting
 from fedinspect.aas.publishers import PUBLISHER_PATH, Publisher
 from fedinspect.errors import UserError
 from fedinspect.federation.signing import fingerprint, from_text, is_signed
 from fedinspect.hosts import is_loopback
 from fedinspect.progress import log, progress_bar
+from fedinspect.web.outbound import UntrustedError, address, body_of, client, reaching, trusting
 
 _LARGEST_PAGE = 64 << 20
 _MOST_PAGES = 1000
@@ -179,14 +179,8 @@ class Catalog:
         with reaching(self.url), self._http.stream("GET", url, params=query, headers=headers) as answer:
             if not answer.is_success:
                 raise _StatusError(self.url, answer.status_code)
-            pieces, size = [], 0
             with progress_bar(f"Fetching {name or 'offers'}", most_bytes if name else None, "B") as bar:
-                for piece in answer.iter_raw():
-                    if (size := size + len(piece)) > most_bytes:
-                        raise UserError(f"Refused an answer of {self.url} that is larger than it may be.")
-                    pieces.append(piece)
-                    bar.update(len(piece))
-        return b"".join(pieces)
+                return body_of(answer, most_bytes, bar.update)
 
 
 def _means(submodel: Any, meaning: str) -> bool:

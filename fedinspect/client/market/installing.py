@@ -11,11 +11,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from fedinspect.aas.offers import Offer, newest_first
-from fedinspect.aas.parcel import Head, Parcel, Read, folder_reader
-from fedinspect.aas.publishers import parse_fingerprint
+from fedinspect.aas.shipment import Head, Read, Shipment, folder_reader
 from fedinspect.client.market.catalog import Catalog
 from fedinspect.client.market.home import CURRENT, Install, MarketHome
 from fedinspect.errors import UserError
+from fedinspect.federation.signing import parse_fingerprint
 from fedinspect.files import remove_leftovers, replacing
 from fedinspect.progress import log
 from fedinspect.shared_models.release import Manifest, Part, Release
@@ -98,7 +98,7 @@ def download(
     from fedinspect.aas.shell import Shell
 
     with _from_catalog(url, usecase, parse_fingerprint(publisher), token, ca, version) as (head, read, _):
-        write_package(Parcel.read(head, read, url), Shell.of(head), out)
+        write_package(Shipment.read(head, read, url), Shell.of(head), out)
     return head.manifest.name
 
 
@@ -146,14 +146,14 @@ def _from_file(
 ) -> Taken:
     from fedinspect.aas.package import read_release
 
-    parcel = read_release(file, publisher)
-    manifest, found = parcel.head.manifest, parcel.head.manifest.usecase["id"]
+    shipment = read_release(file, publisher)
+    manifest, found = shipment.head.manifest, shipment.head.manifest.usecase["id"]
     if usecase not in (None, found) or version not in (None, manifest.version):
         raise UserError(f"{file} holds {manifest.name}, which is not the one that you named.")
     earlier = home.installs().get(found) or Install(usecase=found, publisher=publisher)
     wanted = earlier.model_copy(update={"publisher": publisher})
     return _take(
-        home, wanted, parcel.head, lambda name, _: parcel.parts.get(name), file, may_go_back=bool(version)
+        home, wanted, shipment.head, lambda name, _: shipment.parts.get(name), file, may_go_back=bool(version)
     )
 
 
@@ -201,13 +201,13 @@ def _write(models: Path, head: Head, read: Read, source: object) -> tuple[Releas
         fetched.append(parts[name].size)
         return read(name, most_bytes)
 
-    parcel = Parcel.read(head, reuse, source)
-    if folder.exists() and any(at_hand[0](name, len(own)) != own for name, own in parcel.files.items()):
+    shipment = Shipment.read(head, reuse, source)
+    if folder.exists() and any(at_hand[0](name, len(own)) != own for name, own in shipment.files.items()):
         log.warning("%s differs from what was signed, and is written again.", folder)
         shutil.rmtree(folder)
     if not folder.exists():
         remove_leftovers(models)
-        Release.write(folder, head.manifest, parcel.files)
+        Release.write(folder, head.manifest, shipment.files)
         # A container reads them as another user. The home above them is still its owner's alone.
         for path in (models, folder, *folder.iterdir()):
             path.chmod(0o755 if path.is_dir() else 0o644)

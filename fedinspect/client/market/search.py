@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from fedinspect.aas.offers import Offer, newest, newest_first
 from fedinspect.aas.other_models import OtherModel
-from fedinspect.aas.publishers import parse_fingerprint
 from fedinspect.client.market.catalog import Catalog
 from fedinspect.errors import UserError
+from fedinspect.federation.signing import parse_fingerprint
 
 if TYPE_CHECKING:
     from fedinspect.client.market.fit import Fit

@@ -17,10 +17,10 @@ from docker.models.containers import Container
 from docker.types import Mount
 
 import docker
-from fedinspect.aas.outbound import client, trusting
 from fedinspect.client.market.home import CURRENT, Install, MarketHome, Service
 from fedinspect.errors import UserError
 from fedinspect.files import write_file
+from fedinspect.web.outbound import client, trusting
 
 _USUAL_PORT = 8080
 _INNER_CA = "/state/line/keys/authority.crt"

@@ -1,29 +1,22 @@
 """The tokens with which customers fetch weights. Only their hashes are kept."""
 
-import hashlib
-import re
 import secrets
 from collections.abc import Sequence
 
 from fedinspect.errors import UserError
+from fedinspect.federation.documents import require_name
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.usecase import NAME_PATTERN, as_name
-
-
-def _hashed(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+from fedinspect.web.login import hashed
 
 
 def new_token(home: CoordinatorHome, customer: str, usecases: Sequence[str] = ()) -> str:
     """Return a token for these use cases, or for all. It replaces any earlier one of the customer."""
-    for name in (customer, *usecases):
-        if not re.fullmatch(NAME_PATTERN, name):
-            raise UserError(
-                f"A customer's name or a use case's id has only a-z, 0-9, '-' and '_': '{as_name(name)}'."
-            )
+    require_name(customer, "A customer's name")
+    for usecase in usecases:
+        require_name(usecase, "A use case's id")
     token = secrets.token_hex(24)
     with home.database.transaction():
-        row = (customer, _hashed(token), " ".join(usecases))
+        row = (customer, hashed(token), " ".join(usecases))
         home.database.run("INSERT OR REPLACE INTO customers VALUES (?, ?, ?)", *row)
         home.audit.record("token given", customer=customer, usecases=list(usecases))
     return token
@@ -43,5 +36,5 @@ def customers(home: CoordinatorHome) -> dict[str, list[str]]:
 
 
 def may_fetch(home: CoordinatorHome, token: str, usecase: str) -> bool:
-    row = home.database.row("SELECT usecases FROM customers WHERE token_hash = ?", _hashed(token))
+    row = home.database.row("SELECT usecases FROM customers WHERE token_hash = ?", hashed(token))
     return row is not None and (not row["usecases"] or usecase in row["usecases"].split())

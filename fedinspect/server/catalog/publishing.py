@@ -7,8 +7,8 @@ from pathlib import Path
 from fedinspect.aas.names import FILES
 from fedinspect.aas.offers import Offer
 from fedinspect.aas.package import read_release, write_package
-from fedinspect.aas.parcel import Parcel
 from fedinspect.aas.shell import Shell
+from fedinspect.aas.shipment import Shipment
 from fedinspect.errors import UserError
 from fedinspect.federation.signing import fingerprint
 from fedinspect.progress import log
@@ -33,38 +33,38 @@ def publish(
     if isinstance(source, Path) and version:
         raise UserError("--version goes with a use case's id, not with a folder or a file.")
     folder = source if isinstance(source, Path) else _released(home, source, version)
-    parcel = read_release(folder, publisher)
-    states = {row["state"] for row in registry.releases(home) if row["name"] == parcel.name}
+    shipment = read_release(folder, publisher)
+    states = {row["state"] for row in registry.releases(home) if row["name"] == shipment.name}
     if states == {"held"}:
         raise UserError(
-            f"{parcel.name} was held back, so it cannot be published. 'server releases' says why."
+            f"{shipment.name} was held back, so it cannot be published. 'server releases' says why."
         )
     if is_open:
-        _require_open_detector(home, parcel)
+        _require_open_detector(home, shipment)
     if (
         isinstance(source, Path)
         and not publisher
-        and parcel.head.publisher != fingerprint(home.signer.public)
+        and shipment.head.publisher != fingerprint(home.signer.public)
     ):
         log.info(
             "%s was signed by %s; this coordinator now vouches for it.",
             source,
-            parcel.head.publisher or "nobody",
+            shipment.head.publisher or "nobody",
         )
-    manifest = parcel.head.files[MANIFEST]
-    sealed = Parcel(
-        replace(parcel.head, files={MANIFEST: manifest, **registry.seal(home, manifest)}), parcel.parts
+    manifest = shipment.head.files[MANIFEST]
+    sealed = Shipment(
+        replace(shipment.head, files={MANIFEST: manifest, **registry.seal(home, manifest)}), shipment.parts
     )
     shell = Shell.of(sealed.head)
     write_package(sealed, shell, shelf.package_file(home, sealed.name))
     return shelf.enter(home, shell.environment, is_open=is_open)
 
 
-def _require_open_detector(home: CoordinatorHome, parcel: Parcel) -> None:
+def _require_open_detector(home: CoordinatorHome, shipment: Shipment) -> None:
     """An anomaly release holds its detector, which is a release with terms of its own."""
     from fedinspect.shared_models.anomaly.regions import PARTS
 
-    if not (graph := parcel.head.manifest.parts.get(PARTS[1])):
+    if not (graph := shipment.head.manifest.parts.get(PARTS[1])):
         return
     for offer, is_open in shelf.offers(home).items():
         if is_open and offer.task == "detection":
@@ -73,7 +73,7 @@ def _require_open_detector(home: CoordinatorHome, parcel: Parcel) -> None:
             if manifest.parts.get(GRAPH) == graph:
                 return
     raise UserError(
-        f"{parcel.name} holds the weights of its detector, which is not published as open. "
+        f"{shipment.name} holds the weights of its detector, which is not published as open. "
         "Publish that with --open first, or leave --open out."
     )
 

@@ -19,6 +19,7 @@ from fedinspect.server.catalog.descriptors import Descriptors
 from fedinspect.server.catalog.pages import CatalogPages
 from fedinspect.server.catalog.repository import Handler, Repository
 from fedinspect.server.home import CoordinatorHome
+from fedinspect.web.login import address_of
 from fedinspect.web.rate_limits import RateLimit
 from fedinspect.web.request_bodies import read_body
 
@@ -57,7 +58,7 @@ def catalog_routes(home: CoordinatorHome) -> list[Route]:
     def route(path: str, handler: Handler, method: str = "GET") -> Route:
         async def endpoint(request: Request) -> Response:
             try:
-                if not limit.spend(request.client.host if request.client else ""):
+                if not limit.spend(address_of(request)):
                     raise HTTPException(429, "Too many requests from this address. Wait a minute.")
                 if method == "POST":
                     request.state.body = await read_body(request, _LARGEST_MESSAGE)

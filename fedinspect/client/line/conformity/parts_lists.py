@@ -10,13 +10,13 @@ from urllib.parse import quote
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from fedinspect.aas import outbound
 from fedinspect.client.line.settings import Conformity
 from fedinspect.client.line.station import UnavailableError
 from fedinspect.datasets.tables.cells import TableError
 from fedinspect.datasets.tables.table import Table, read_table
 from fedinspect.errors import UserError
 from fedinspect.usecase import ClassName, name_key
+from fedinspect.web import outbound
 
 UNIT_HEADINGS = ("barcode", "vin", "unit", "serial", "serial_number")
 """Beside a barcode, `unit` is more likely one of measure."""

@@ -1,7 +1,7 @@
-"""HTTP to a catalog or a connector that the user has named, and to no other host."""
+"""HTTP to a service that the user has named, and to no other host."""
 
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,6 +46,19 @@ def client(url: str, tls: ssl.SSLContext | bool) -> httpx.Client:
         timeout=httpx.Timeout(45, connect=10),
         headers={"accept-encoding": "identity"},
     )
+
+
+def body_of(
+    answer: httpx.Response, most_bytes: int, advance: Callable[[int], object] = lambda _: None
+) -> bytes:
+    """Read a streamed answer as it was sent, and stop at the limit. `advance` hears of each piece's size."""
+    pieces, size = [], 0
+    for piece in answer.iter_raw():
+        if (size := size + len(piece)) > most_bytes:
+            raise UserError(f"Refused an answer of {answer.url.host} that is larger than {most_bytes} bytes.")
+        pieces.append(piece)
+        advance(len(piece))
+    return b"".join(pieces)
 
 
 @contextmanager

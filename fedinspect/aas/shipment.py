@@ -59,7 +59,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Shipment:
     head: Head
     parts: Mapping[str, bytes]
 

@@ -1,49 +1,15 @@
-"""The operator's commands for the catalog, and the export of a shell."""
+"""Publishing releases in the catalog, and in data spaces."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from fedinspect.cli import server
-from fedinspect.cli.options import DEFAULT_HOME, Home, Json, command_group
+from fedinspect.cli.options import DEFAULT_HOME, Home, Json
 from fedinspect.cli.output import say, say_json, say_table
-
-if TYPE_CHECKING:
-    from fedinspect.server.home import CoordinatorHome
-
-aas = command_group("Describe a release as an Asset Administration Shell.")
+from fedinspect.cli.server.options import open_home
 
 Published = Annotated[str, typer.Argument(metavar="NAME", help="A published release, or its use case's id.")]
-
-
-def add_to(app: typer.Typer) -> None:
-    app.add_typer(aas, name="aas")
-    for command in (publish, unpublish, catalog, token, offer, credential):
-        server.app.command()(command)
-
-
-def _open(root: Path) -> "CoordinatorHome":
-    from fedinspect.server.home import CoordinatorHome
-
-    return CoordinatorHome.open(root)
-
-
-@aas.command()
-def export(
-    release: Annotated[Path, typer.Argument(metavar="RELEASE", help="A release folder, or a package.")],
-    out: Annotated[
-        Path, typer.Option(dir_okay=False, help="An .aasx with the weights, or a .json or .xml without.")
-    ],
-    xml_inside: Annotated[
-        bool, typer.Option("--xml-inside", help="For tools that read no JSON in an .aasx.")
-    ] = False,
-) -> None:
-    """Write a release's shell."""
-    from fedinspect.aas import package
-
-    package.export(release, out, xml_inside=xml_inside)
-    say(f"Wrote {out}.")
 
 
 def publish(
@@ -67,7 +33,7 @@ def publish(
     from fedinspect.server.catalog import publishing
     from fedinspect.shared_models.tasks import load_usecase
 
-    state, path = _open(home), Path(source)
+    state, path = open_home(home), Path(source)
     if is_usecase_file := path.suffix.lower() in (".yaml", ".yml"):
         source = load_usecase(path).id
     brought = not is_usecase_file and not registry.current(state, source) and path.exists()
@@ -88,14 +54,14 @@ def unpublish(name: Published, home: Home = DEFAULT_HOME) -> None:
     """Take a release out of the catalog, or all of a use case's."""
     from fedinspect.server.catalog import publishing
 
-    say(f"Unpublished {', '.join(publishing.unpublish(_open(home), name))}. Customers keep theirs.")
+    say(f"Unpublished {', '.join(publishing.unpublish(open_home(home), name))}. Customers keep theirs.")
 
 
 def catalog(json: Json = False, home: Home = DEFAULT_HOME) -> None:
     """List what is published, and who has a token."""
     from fedinspect.server.catalog import customers, shelf
 
-    state = _open(home)
+    state = open_home(home)
     offers, holders = shelf.offers(state), customers.customers(state)
     if json:
         listed = [found.model_dump(mode="json") | {"open": is_open} for found, is_open in offers.items()]
@@ -120,10 +86,10 @@ def token(
     from fedinspect.server.catalog import customers
 
     if revoke:
-        customers.revoke_token(_open(home), customer)
+        customers.revoke_token(open_home(home), customer)
         say(f"Revoked the token of '{customer}'.")
     else:
-        say(customers.new_token(_open(home), customer, usecase or ()))
+        say(customers.new_token(open_home(home), customer, usecase or ()))
 
 
 def offer(
@@ -143,7 +109,7 @@ def offer(
     from fedinspect.aas.connector import VAULT_SECRET
     from fedinspect.server.catalog import offering, shelf
 
-    state = _open(home)
+    state = open_home(home)
     offered, done = offering.register_offer(state, name, edc, api_key=api_key, policy=policy, ca=ca)
     say(f"Offered {offered.release}: {', '.join(f'{what} {how}' for what, how in done.items())}.")
     if not shelf.offers(state, offered.release)[offered]:
@@ -166,5 +132,5 @@ def credential(
     from fedinspect.server.catalog import offering
 
     issuer = Provider(provider, country, vat_id, terms_url, terms.read_bytes())
-    write_file(out, offering.issue_credential(_open(home), name, issuer).encode())
+    write_file(out, offering.issue_credential(open_home(home), name, issuer).encode())
     say(f"Wrote {out}.")

@@ -15,11 +15,11 @@ from fedinspect.home import LOW_DISK_BYTES
 from fedinspect.pages import page_templates
 from fedinspect.server import enrolment, registry
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.login import operator_logins
-from fedinspect.server.metrics import prometheus_text
+from fedinspect.server.pages.metrics import federation_metrics
+from fedinspect.server.pages.password import operator_logins
 from fedinspect.server.status import status
+from fedinspect.web.gauges import prometheus_text
 from fedinspect.web.html import page_response
-from fedinspect.web.login import address_of
 from fedinspect.web.request_bodies import read_form
 
 _AUDIT_PAGE = 100
@@ -33,7 +33,7 @@ class OperatorPages:
     def __init__(self, home: CoordinatorHome, superlink_up: Callable[[], bool], *, private: bool) -> None:
         self._home, self._superlink_up, self._private = home, superlink_up, private
         self._logins = operator_logins(home, https=not private)
-        self._templates = page_templates("fedinspect.server")
+        self._templates = page_templates(__package__)
 
     def app(self) -> Starlette:
         routes = [
@@ -68,10 +68,9 @@ class OperatorPages:
         return guarded
 
     async def _login(self, request: Request) -> Response:
-        if request.method != "POST":
-            return self._render(request, "login", wrong=False)
-        name = self._logins.owner((await read_form(request)).get("password", ""), address_of(request))
-        return self._logins.begin(name) if name else self._render(request, "login", 401, wrong=True)
+        return await self._logins.log_in(
+            request, "password", lambda code: self._render(request, "login", code, wrong=code != 200)
+        )
 
     def _logout(self, request: Request, _form: dict[str, str]) -> Response:
         return self._logins.end(request)
@@ -89,7 +88,6 @@ class OperatorPages:
                 invite = enrolment.invite(self._home, plant)
             except UserError as error:
                 problem = str(error)
-        waiting = status(self._home)["invites"]
         return self._render(
             request,
             "invites",
@@ -97,7 +95,7 @@ class OperatorPages:
             plant=plant,
             invite=invite,
             problem=problem,
-            waiting=waiting,
+            waiting=enrolment.open_invites(self._home),
         )
 
     def _audit(self, request: Request, _form: dict[str, str]) -> Response:
@@ -120,5 +118,7 @@ class OperatorPages:
         local = self._private and request.url.hostname in ("localhost", "127.0.0.1", "::1")
         if not local and not self._logins.bearer(request):
             return PlainTextResponse("Send the operator's password as a bearer token.", 401)
-        text = await run_in_threadpool(prometheus_text, self._home, superlink_up=self._superlink_up())
+        text = await run_in_threadpool(
+            prometheus_text, federation_metrics(self._home, superlink_up=self._superlink_up())
+        )
         return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,1 @@
+"""The operator's port: pages behind a password, a health check and metrics."""
