@@ -140,7 +140,8 @@ class ServerTls:
     """A TLS context that takes up a renewed certificate while it serves."""
 
     def __init__(self, folder: Path, hosts: Sequence[str], own: OwnCertificate | None) -> None:
-        self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.context = self._current = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.context.sni_callback = lambda connection, *_: setattr(connection, "context", self._current)
         self._hosts, self._source = hosts, own or Authority(folder)
         self.pinned = (
             self._source.pinned() if isinstance(self._source, OwnCertificate) else self._source.certificate
@@ -158,12 +159,13 @@ class ServerTls:
             else (source.server_file(self._hosts), None)
         )
         if (content := file.read_bytes()) != self._loaded:
+            # A new context each time: no handshake may meet a new certificate with the old key.
+            renewed = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
             try:
-                # A spare context first: half of a renewal must not spoil the one in use.
-                for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.context):
-                    context.load_cert_chain(file, key, password="")
+                renewed.load_cert_chain(file, key, password="")
             except ssl.SSLError as error:
                 raise UserError(
                     f"{file} and its key are not a matching PEM pair without a password."
                 ) from error
+            self._current = renewed
             self._loaded, self.pem = content, content + (b"\n" + key.read_bytes() if key else b"")
