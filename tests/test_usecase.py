@@ -16,6 +16,27 @@ def test_class_names_stay_text(tmp_path, encoding):
     assert list(usecase.classes) == ["no", "010", "1.50", "Riß"]
 
 
+def test_file_as_people_type_it_means_the_same(tmp_path):
+    clean = HEAD + "classes: {Both: defect}\nmirror: both\nmasking: false\n"
+    clean += "training:\n  learning_rate: 0.001\n  strategy: fedprox:0.5"
+    typed = "ID: steel\nTask: Detection\nClasses: {Both: DEFECT}\nMirror: Both\nmasking: Off\nimage size:\n"
+    typed += "Training:\n  Learning-Rate: 0,001\n  passes: null\n  strategy: FedProx:0,5"
+    assert load(tmp_path, typed).document() == load(tmp_path, clean).document()
+
+
+def test_file_in_a_windows_code_page_is_refused_with_the_remedy(tmp_path):
+    with pytest.raises(UserError, match="Save it as UTF-8"):
+        load(tmp_path, HEAD + "classes: [Riß]", "cp1252")
+
+
+def test_strategy_and_textbook_are_stored_only_where_they_are_set(tmp_path):
+    assert not {"strategy", "textbook"} & load(tmp_path, HEAD + "classes: [a]").document()["training"].keys()
+    usecase = load(tmp_path, HEAD + "classes: [a]\ntraining: {strategy: fedprox, textbook: true}")
+    stored = usecase.document()["training"]
+    assert (stored["strategy"], stored["textbook"], stored["quantise"]) == ("fedprox:0.01", True, False)
+    assert parse_usecase(usecase.document()) == usecase
+
+
 def test_stored_form_holds_the_defaults_and_reads_back_equal(tmp_path):
     usecase = load(tmp_path, HEAD + "classes: {b: Required, a: defect}\ntraining: {learning_rate: 1e-3}")
     assert usecase.document()["network"] == "mobilenetv3-large"
@@ -31,8 +52,17 @@ def test_stored_form_holds_the_defaults_and_reads_back_equal(tmp_path):
         (HEAD + "classes: [a]\nimage_size: 100", "multiple of 32"),
         (HEAD + "classes: [a]\nformat: 2", "newer format"),
         (HEAD + "classes: &x [a]\ndescription: *x", "aliases"),
-        (HEAD + "classes: " + "[" * 5000, "not valid"),
+        (HEAD + "classes: " + "[" * 5000, "nested deeper than the limit of 20"),
         ("- a\n- b", "key: value"),
+        (HEAD + "classes: [a]\n" + "# padding\n" * 30_000, "larger than the limit of 256 KB"),
+        (HEAD + "classes: [a]\nmasking: no\nMasking: yes", "gives 'masking' twice"),
+        (HEAD + "classes: [a]\ntraining:\n  rounds: 1.000", "rounds: write 1.000 with no separator"),
+        (HEAD + "classes: [a]\ntraining:\n  passes: 1,500", "could be 1500 or 1.500"),
+        (HEAD + "classes: [a]\ntraining: {strategy: fedsgd}", "no strategy 'fedsgd'"),
+        (HEAD + "classes: [a]\ntraining: {strategy: 'fedavg:2'}", "takes no number"),
+        (HEAD + "classes: [a]\ntraining: {strategy: 'fedprox:0'}", "above 0"),
+        (HEAD + "classes: [a]\ntraining: {textbook: yes, quantise: yes}", "does not quantise"),
+        (HEAD + "classes: [a]\ntraining: {strategy: os.system}", "give a name"),
         # Nothing may name code or a path.
         (HEAD + "classes: [a]\nnetwork: ../evil.yaml", "choose one of"),
         (HEAD + "classes: [a]\nweights: model.pt", "no such setting"),

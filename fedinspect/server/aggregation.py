@@ -12,6 +12,7 @@ from fedinspect.federation.ring import Integers
 from fedinspect.federation.uplink import Scale
 from fedinspect.server.checkpoint import Progress
 from fedinspect.server.exchange import Broadcast, Exchange
+from fedinspect.shared_models.strategies import Updates
 from fedinspect.shared_models.task import WEIGHT, Arrays, Ask, Vector
 
 
@@ -25,6 +26,8 @@ class Question:
     quantise: bool
     scores: bool = False
     """Whether the step only scores the model, so that an empty sum will do."""
+    plantwise: bool = False
+    """The strategy wants each plant's change beside their mean."""
 
     def instruction(self, exchange: Exchange, roster: str | None = None) -> Instruction:
         return Instruction(
@@ -46,6 +49,7 @@ class Aggregate:
     """By plant, for each one that was counted."""
     sums: Arrays
     change: Vector | None
+    each: Updates | None = None
 
 
 NOTHING = Aggregate({}, {}, None)
@@ -65,6 +69,7 @@ class Total:
             np.zeros(self._scale.count, self._scale.ring.dtype) if self._scale else np.zeros(0, np.int8)
         )
         self._receipts: dict[str, str | None] = {}
+        self._each: dict[str, tuple[Integers, float]] | None = {} if question.plantwise else None
 
     def add(self, plant: str, reply: Reply, arrays: Arrays) -> None:
         statistics, deltas = arrays.get("statistics"), self._deltas[:0]
@@ -84,6 +89,22 @@ class Total:
         self._statistics += statistics
         self._deltas += deltas
         self._receipts[plant] = reply.receipt
+        if self._each is not None and scale and (weight := self._weight_in(statistics)):
+            self._each[plant] = deltas, weight
+
+    def _weight_in(self, statistics: Integers) -> float:
+        return float(fixed_point.from_fixed(statistics, self._ask.statistics)[WEIGHT][0])
+
+    def _updates(self, scale: Scale) -> Updates | None:
+        """In the order of the plants' names, so that the order of arrival changes nothing."""
+        if not self._each:
+            return None
+        plants = sorted(self._each)
+        changes, weights = np.empty((len(plants), scale.count), np.float32), np.empty(len(plants))
+        for row, plant in enumerate(plants):
+            deltas, weights[row] = self._each.pop(plant)
+            changes[row] = scale.mean(deltas, weights[row])
+        return Updates(plants, changes, weights / weights.sum())
 
     def unmask(self, masks: Sequence[Mask]) -> None:
         apply_masks([self._statistics, self._deltas], [-mask for mask in masks])
@@ -93,10 +114,7 @@ class Total:
     def _require_in_range(self, statistics: Integers, deltas: Integers, count: int) -> None:
         if _largest(statistics) > count * fixed_point.limit(self._plants):
             raise ValueError("a statistic is out of range")
-        if (
-            self._scale
-            and not 0 <= fixed_point.from_fixed(statistics, self._ask.statistics)[WEIGHT][0] <= count
-        ):
+        if self._scale and not 0 <= self._weight_in(statistics) <= count:
             raise ValueError("its weight is out of range")
         if self._scale and _largest(deltas) > count * self._scale.ring.levels:
             raise ValueError("the change of the weights is out of range")
@@ -121,7 +139,8 @@ class Total:
         if sums[WEIGHT][0] == 0:
             exchange.failures |= dict.fromkeys(self._receipts, "it has nothing to train on")
             return NOTHING
-        return Aggregate(self._receipts, sums, self._scale.mean(self._deltas, sums[WEIGHT][0]))
+        mean = self._scale.mean(self._deltas, sums[WEIGHT][0])
+        return Aggregate(self._receipts, sums, mean, self._updates(self._scale))
 
 
 def _largest(integers: Integers) -> int:

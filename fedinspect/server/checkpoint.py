@@ -14,7 +14,9 @@ from fedinspect.federation.array_files import write_arrays
 from fedinspect.federation.messages import full_copy, model_in
 from fedinspect.files import replacing
 from fedinspect.shared_models.release import Metrics, Origin
-from fedinspect.shared_models.task import SharedModel, Vector
+from fedinspect.shared_models.task import Arrays, SharedModel, Vector
+
+_MEMORY = "strategy."
 
 
 class Progress(BaseModel):
@@ -44,6 +46,8 @@ class Checkpoint:
     model: SharedModel
     carry: Vector = field(default_factory=lambda: np.empty(0, np.float32))
     """What rounding kept out of the last broadcast."""
+    memory: Arrays = field(default_factory=dict)
+    """The strategy's."""
 
     @classmethod
     def at_start(cls, seed: int, model: SharedModel, origin: Origin) -> Self:
@@ -51,6 +55,7 @@ class Checkpoint:
 
     def save(self, file: Path) -> None:
         arrays = full_copy(self.model) | {"carry": self.carry}
+        arrays |= {_MEMORY + name: np.asarray(array, order="C") for name, array in self.memory.items()}
         with replacing(file) as scratch:
             write_arrays(scratch, arrays, {"progress": self.progress.model_dump_json()})
 
@@ -62,4 +67,5 @@ class Checkpoint:
                 arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         except (safetensors.SafetensorError, ValidationError) as error:
             raise UserError(f"The checkpoint {file} is damaged, or from a newer version.") from error
-        return cls(progress, model_in(arrays), arrays["carry"])
+        memory = {name.removeprefix(_MEMORY): one for name, one in arrays.items() if name.startswith(_MEMORY)}
+        return cls(progress, model_in(arrays), arrays["carry"], memory)

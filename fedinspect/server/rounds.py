@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from fedinspect.server.aggregation import Aggregate, Aggregator, Question, plain
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.server.exchange import Broadcast, Exchange, Oversight
 from fedinspect.server.masked_sum import MaskedSum
+from fedinspect.shared_models.strategies import PlantwiseStrategy, next_change, strategy_of
 from fedinspect.shared_models.task import Step, Task
 
 
@@ -33,6 +35,9 @@ class RoundLoop:
     run: int = 0
     _only: Sequence[str] = field(default=(), init=False)
     """The one set of plants that may repeat the step in hand."""
+
+    def __post_init__(self) -> None:
+        self._strategy = strategy_of(self.task.usecase)
 
     def server_app(self) -> ServerApp:
         """Return the app that takes the run from its checkpoint to its end."""
@@ -56,8 +61,14 @@ class RoundLoop:
         exchange = self.exchange(grid, step, self.oversight.plants(self._only))
         started = time.monotonic()
         ask = self.task.phases[step.phase].ask(step, broadcast.model.facts)
-        scores = step.phase == plan[-1].phase and not ask.reach
-        question = Question(self.state.progress, broadcast, ask, self.task.usecase.training.quantise, scores)
+        question = Question(
+            self.state.progress,
+            broadcast,
+            ask,
+            self.task.usecase.training.quantise,
+            scores=step.phase == plan[-1].phase and not ask.reach,
+            plantwise=isinstance(self._strategy, PlantwiseStrategy),
+        )
         aggregate = self.aggregator(exchange, question)
         if len(aggregate.receipts) >= self.oversight.quorum:
             broadcast = self._absorb(step, broadcast, aggregate, started, last=last)
@@ -68,7 +79,7 @@ class RoundLoop:
             return broadcast
 
         self.oversight.step_failed(step, exchange.failures)
-        if exchange.summed_with and (ask.reach or (scores and not last)):
+        if exchange.summed_with and (ask.reach or (question.scores and not last)):
             self._move_past(step)
         elif exchange.summed_with:
             self._only = exchange.summed_with
@@ -94,30 +105,33 @@ class RoundLoop:
     def _absorb(
         self, step: Step, broadcast: Broadcast, aggregate: Aggregate, started: float, *, last: bool
     ) -> Broadcast:
-        model, carry = self.state.model, self.state.carry
+        model, carry, memory = self.state.model, self.state.carry, deepcopy(self.state.memory)
         outcome = self.task.phases[step.phase].absorb(step, model.facts, aggregate.sums)
-        facts, progress = model.facts | outcome.facts, self.state.progress.model_copy(deep=True)
+        facts, progress = model.facts | outcome.facts, self.state.progress.model_copy()
         if aggregate.change is None:
             broadcast = Broadcast(replace(model, facts=facts), broadcast.hash)
         else:
-            change, carry = encode_change(
-                aggregate.change, carry, quantise=self.task.usecase.training.quantise
-            )
+            wanted = next_change(self._strategy, aggregate.change, aggregate.each, memory)
+            change, carry = encode_change(wanted, carry, quantise=self.task.usecase.training.quantise)
             weights = apply_change(model.weights, change)
             broadcast = Broadcast(
                 replace(model, weights=weights, facts=facts), weights_hash(weights), broadcast.hash, change
             )
             progress.rounds += 1
-            progress.counted |= {plant: receipt for plant, receipt in aggregate.receipts.items() if receipt}
+            receipts = {plant: receipt for plant, receipt in aggregate.receipts.items() if receipt}
+            progress.counted = progress.counted | receipts
 
         progress.position += 1
         progress.finished = last or outcome.finished
         progress.seconds += time.monotonic() - started
         if outcome.loss is not None:
-            progress.losses.append((progress.rounds, outcome.loss))
+            progress.losses = [*progress.losses, (progress.rounds, outcome.loss)]
         if outcome.metrics:
             progress.metrics = outcome.metrics
             if outcome.metrics.score is not None:
-                progress.scores.append((progress.rounds, progress.seconds, outcome.metrics.score))
-        self._commit(Checkpoint(progress, broadcast.model, carry))
+                progress.scores = [
+                    *progress.scores,
+                    (progress.rounds, progress.seconds, outcome.metrics.score),
+                ]
+        self._commit(Checkpoint(progress, broadcast.model, carry, memory))
         return broadcast

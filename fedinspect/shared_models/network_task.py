@@ -18,10 +18,10 @@ from fedinspect.shared_models.flat_network import FlatNetwork, Module
 from fedinspect.shared_models.hardware import seeded, training_device
 from fedinspect.shared_models.pretrained import timm_weights
 from fedinspect.shared_models.release import GRAPH, WEIGHTS, Origin, Release
+from fedinspect.shared_models.release import RANDOM as RANDOM
 from fedinspect.shared_models.task import Arrays, Export, SharedModel, Sources, Task
 from fedinspect.shared_models.tasks import require_continuable
 
-RANDOM = Origin(weights="random weights", licence="none")
 _CPU = torch.device("cpu")
 
 

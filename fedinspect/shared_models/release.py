@@ -27,19 +27,19 @@ Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Metrics(Settings):
-    """Scores on the plants' validation images together. Holds no counts of classes."""
+    """Scores on the plants' validation data together. Holds no counts of classes."""
 
     score: float | None
     """The task's headline metric; None when nothing was held out."""
     by_class: dict[str, dict[str, float]] = Field(default_factory=dict)
     """Each class's entry starts with the headline metric."""
     unscored: list[str] = Field(default_factory=list)
-    """Classes that no held-out image shows."""
+    """Classes that nothing held out shows."""
 
     @property
     def caveat(self) -> str:
         names = ", ".join(self.unscored)
-        return names and f"No held-out image shows {names}: the model may never find them."
+        return names and f"Nothing that was held out shows {names}: the model may never find them."
 
 
 class Origin(Settings):
@@ -47,6 +47,9 @@ class Origin(Settings):
 
     weights: str
     licence: str
+
+
+RANDOM = Origin(weights="random weights", licence="none")
 
 
 class Part(Settings):

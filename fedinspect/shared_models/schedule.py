@@ -15,9 +15,6 @@ STEP_LIMITS = (600, 20_000)
 """A plant's optimiser steps in a run, unless `passes` is stated: small data needs more passes."""
 WARM_UP = 0.08
 FINAL_RATE = 0.02
-LIVE_NORMS = 0.3
-"""The share of rounds after which BatchNorm keeps the shared statistics. Plants that each
-normalise by their own classes learn features that do not average."""
 SCORES_A_RUN = 10
 
 _BUCKETS_AN_OCTAVE = 4
@@ -53,11 +50,12 @@ class Schedule:
     batch: int
     largest_plant: int
     peak_rate: float
+    textbook: bool = False
 
     @classmethod
     def of(cls, training: Training, facts: Arrays) -> Self:
         steps, batch, largest = map(int, facts["schedule"])
-        return cls(training.rounds, steps, batch, largest, training.learning_rate)
+        return cls(training.rounds, steps, batch, largest, training.learning_rate, training.textbook)
 
     def rates(self, round_: int) -> list[float]:
         """Return the learning rate of each step: one warm-up and one cosine over the whole run."""
@@ -72,9 +70,6 @@ class Schedule:
     def weight(self, examples: int) -> float:
         """Return how much a plant counts: by its examples, scaled so that no delta outgrows the range."""
         return min(1, examples / self.largest_plant)
-
-    def norms_are_live(self, round_: int) -> bool:
-        return round_ < LIVE_NORMS * self.rounds
 
 
 def training_plan(training: Training) -> list[Step]:

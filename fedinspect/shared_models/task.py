@@ -98,6 +98,9 @@ class Outcome:
 
 
 class Phase(ABC):
+    proximal: ClassVar[bool] = False
+    """Whether its training adds FedProx's term where the use case asks for that."""
+
     @abstractmethod
     def ask(self, step: Step, facts: Arrays) -> Ask: ...
 

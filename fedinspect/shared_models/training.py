@@ -29,6 +29,9 @@ from fedinspect.usecase import Training
 MAX_GRADIENT_NORM = 10.0
 WEIGHT_DECAY = 0.01
 BETAS = (0.9, 0.99)
+LIVE_NORMS = 0.3
+"""The share of rounds after which BatchNorm keeps the shared statistics. Plants that each
+normalise by their own classes learn features that do not average."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,14 @@ class Lesson:
 class TrainingPhase(Phase, Generic[Module]):
     """A task supplies the loss of each batch; the optimiser's state stays at the plant."""
 
+    proximal = True
+
     def __init__(self, training: Training, network: Callable[[], FlatNetwork[Module]]) -> None:
         self._training = training
         self._network = network
+
+    def schedule(self, facts: Arrays) -> Schedule:
+        return Schedule.of(self._training, facts)
 
     @abstractmethod
     def losses(
@@ -58,13 +66,13 @@ class TrainingPhase(Phase, Generic[Module]):
         """May use the network; the shared model is loaded into it afterwards."""
         if not (examples := len(local.training.examples)):
             return Lesson(0)
-        batches = example_order(examples, Schedule.of(self._training, model.facts), step.round, local.seed)
+        batches = example_order(examples, self.schedule(model.facts), step.round, local.seed)
         return Lesson(
             examples, self.losses(batches, model, local, np.random.default_rng([*local.seed, 1, step.round]))
         )
 
     def ask(self, step: Step, facts: Arrays) -> Ask:
-        network, schedule = self._network(), Schedule.of(self._training, facts)
+        network, schedule = self._network(), self.schedule(facts)
         statistics: dict[str, tuple[int, ...]] = {WEIGHT: (1,), "loss": (1,)}
         if norms_are_live(schedule, step, facts):
             statistics["norm_moments"] = (2, network.norm_channels)
@@ -74,11 +82,11 @@ class TrainingPhase(Phase, Generic[Module]):
         return Ask(statistics, Reach(sizes, [distance * pace for pace, _ in network.stretches]))
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
-        network, schedule = self._network(), Schedule.of(self._training, model.facts)
+        network, schedule = self._network(), self.schedule(model.facts)
         lesson = self.lesson(step, model, local)
         network.load(model)
         live = norms_are_live(schedule, step, model.facts)
-        optimiser = _Optimiser(network, local.memory)
+        optimiser = _Optimiser(network, local.memory, self._training.proximal_weight)
         mean_loss = 0.0
         if lesson.examples:
             losses = iter(lesson.losses)
@@ -104,13 +112,15 @@ class TrainingPhase(Phase, Generic[Module]):
 
 def norms_are_live(schedule: Schedule, step: Step, facts: Arrays) -> bool:
     """A model that comes from a release has settled statistics, and keeps them."""
-    return "released" not in facts and schedule.norms_are_live(step.round)
+    return schedule.textbook or ("released" not in facts and step.round < LIVE_NORMS * schedule.rounds)
 
 
 class _Optimiser:
     """AdamW over stretches of the flat vector, with its state as plain arrays."""
 
-    def __init__(self, network: FlatNetwork[Any], memory: Arrays) -> None:
+    def __init__(self, network: FlatNetwork[Any], memory: Arrays, proximal_weight: float | None) -> None:
+        self._weights, self._gradient = network.vector[: len(network.gradient)], network.gradient
+        self._anchor = (self._weights.clone(), proximal_weight) if proximal_weight else None
         self._moments = (
             torch.tensor(memory["adam_moments"], device=network.device)
             if memory
@@ -133,6 +143,10 @@ class _Optimiser:
             }
 
     def step(self, rate: float) -> None:
+        if self._anchor:
+            shared, mu = self._anchor
+            self._gradient.add_(self._weights - shared, alpha=mu)  # of mu / 2 * |weights - shared| ** 2
+        self._gradient.mul_((MAX_GRADIENT_NORM / self._gradient.norm()).clamp(max=1))
         for group in self._adam.param_groups:
             group["lr"] = rate * group["pace"]
         self._adam.step()
@@ -162,7 +176,6 @@ def _descend(
                 network.gradient.zero_()
                 loss = next(losses)
                 torch.autograd.backward(loss)
-                network.gradient.mul_((MAX_GRADIENT_NORM / network.gradient.norm()).clamp(max=1))
                 optimiser.step(rate)
                 total += loss.detach()
     finally:

@@ -5,7 +5,6 @@ command line with this task added.
 """
 
 import json
-import sys
 import time
 from typing import Literal
 
@@ -14,7 +13,8 @@ import numpy as np
 from fedinspect.cli import main
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.errors import UserError
-from fedinspect.shared_models.release import Metrics, Origin
+from fedinspect.shared_models.inspection import Evaluation, Inspector
+from fedinspect.shared_models.release import RANDOM, Metrics
 from fedinspect.shared_models.task import (
     WEIGHT,
     Ask,
@@ -27,7 +27,7 @@ from fedinspect.shared_models.task import (
     Step,
     Task,
 )
-from fedinspect.shared_models.tasks import TASKS
+from fedinspect.shared_models.tasks import register_task
 from fedinspect.usecase import UseCase
 
 PLANT_FILE = "plant.json"
@@ -39,7 +39,7 @@ class StandInUseCase(UseCase):
     task: Literal["stand-in"]
     size: int = 1000
 
-    def obstacle_to_continuing(self, earlier):
+    def _obstacle(self, earlier):
         return None if earlier.size == self.size else "its size differs"
 
 
@@ -95,7 +95,7 @@ class StandInTask(Task):
 
     def start(self, seed, sources=None):
         start = np.random.default_rng(seed).random(self.usecase.size, np.float32) / 10
-        return SharedModel(start, {}), Origin(weights="random weights", licence="none")
+        return SharedModel(start, {}), RANDOM
 
     def model_of(self, release, seed=0):
         return SharedModel(np.frombuffer(release.part("weights.safetensors"), np.float32), {})
@@ -108,7 +108,12 @@ class StandInTask(Task):
         return Export({"weights.safetensors": model.weights.tobytes()}, {}, len(model.weights))
 
 
-def read(usecase, source, renames, to_test):
+class StandInInspector(Inspector):
+    def evaluate(self, dataset):
+        return Evaluation({"closeness": self.release.manifest.metrics.score}, {})
+
+
+def read(usecase, source):
     if not (source / PLANT_FILE).exists():
         raise UserError(f"{source / PLANT_FILE} is missing.")
     images = [
@@ -120,9 +125,7 @@ def read(usecase, source, renames, to_test):
     return Dataset(source, (), images)  # the first is trained on, and the others are held out
 
 
-USE_CASE, TASK = StandInUseCase, StandInTask
-TASKS["stand-in"] = "stand_in"
-sys.modules |= {f"stand_in.{name}": sys.modules[__name__] for name in ("settings", "task", "advice")}
+register_task("stand-in", StandInUseCase, StandInTask, StandInInspector, read)
 
 if __name__ == "__main__":
     main()
