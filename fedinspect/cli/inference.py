@@ -1,6 +1,7 @@
 """`predict`, `evaluate` and `calibrate`."""
 
 import math
+from json import JSONEncoder
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,10 @@ import typer
 from fedinspect.cli.options import ClassMap, Data, Json, ReleaseFolder, renames
 from fedinspect.cli.output import cell, say, say_json, say_table
 from fedinspect.errors import UserError
+from fedinspect.terminal import one_line
+
+_ROWS_AT_ONCE = 1000
+"""Printing each row by itself would take longer than judging it."""
 
 
 def predict(
@@ -30,24 +35,25 @@ def predict(
     """Give a verdict for each image, video frame or row of parameters."""
     from fedinspect.shared_models import predicting
 
-    errors = 0
-    for found in predicting.predict(
-        [release, *(beside or ())], inputs, min_confidence=min_confidence, out=out, renames=renames(map)
-    ):
+    def as_line(found: predicting.Prediction) -> str:
         answer = found.inspection
-        errors += answer.verdict == "error"
-        if json:
-            say_json(found.fields())
-        else:
-            place = str(found.input) + "".join(f" {name} {number}" for name, number in found.place.items())
-            columns = [
-                f"{answer.verdict:6}",
-                f"{cell(answer.score):5}",
-                place,
-                found.release * bool(beside),
-                answer.reason,
-            ]
-            say("  ".join(filter(None, columns)))
+        place = str(found.input) + "".join(f" {name} {number}" for name, number in found.place.items())
+        columns = (f"{answer.verdict:6}", f"{cell(answer.score):5}", place, found.release * bool(beside))
+        return one_line("  ".join(filter(None, (*columns, answer.reason))))
+
+    errors, lines, as_json = 0, [], JSONEncoder(allow_nan=False).encode
+    try:
+        for found in predicting.predict(
+            [release, *(beside or ())], inputs, min_confidence=min_confidence, out=out, renames=renames(map)
+        ):
+            errors += found.inspection.verdict == "error"
+            lines.append(as_json(found.fields()) if json else as_line(found))
+            if found.row is None or len(lines) == _ROWS_AT_ONCE:
+                text, lines = "\n".join(lines), []
+                say(text)
+    finally:
+        if lines:
+            say("\n".join(lines))
     if errors:
         raise UserError(f"{errors} of the inputs could not be judged; their verdict is 'error'.")
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fedinspect.datasets.images import Picture, Pixels, Size, fit, pad, read_picture
+from fedinspect.datasets.images import Picture, Pixels, Size, fit, pad
 from fedinspect.datasets.labelled import LabelledImage
 
 Colour = tuple[int, int, int]
@@ -66,7 +66,7 @@ def with_labels(image: LabelledImage, classes: Sequence[str], size: Size) -> Pix
     marks = [
         Mark(box, classes[label], label) for box, label in zip(image.pixel_boxes, image.classes, strict=True)
     ]
-    return marked(resized(read_picture(image.path, enough=size), size), marks)
+    return marked(resized(image.picture(size), size), marks)
 
 
 def sheet(tiles: Sequence[Pixels], columns: int) -> Pixels:

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fedinspect.datasets.images import Pixels, Size, fit, read_picture
+from fedinspect.datasets.images import Pixels, Size, fit
 from fedinspect.datasets.labelled import LabelledImage
 from fedinspect.threads import ahead
 
@@ -21,7 +21,7 @@ class ImageCache:
 
     def __init__(self, budget_bytes: int = BUDGET_BYTES) -> None:
         self._budget = budget_bytes
-        self._kept: dict[tuple[str, Hashable], NDArray[Any]] = {}
+        self._kept: dict[tuple[str, int | None, Hashable], NDArray[Any]] = {}
         self._used = 0
         self._lock = threading.Lock()
 
@@ -29,7 +29,7 @@ class ImageCache:
         self, image: LabelledImage, form: Hashable, make: Callable[[LabelledImage], NDArray[Any]]
     ) -> NDArray[Any]:
         """`form` must tell apart all that `make` depends on besides the pixels."""
-        key = (image.fingerprint, form)
+        key = (image.fingerprint, image.bits, form)
         if (array := self._kept.get(key)) is None:
             array = make(image)
             with self._lock:
@@ -42,13 +42,13 @@ class ImageCache:
         self, images: Sequence[LabelledImage], form: Hashable, make: Callable[[LabelledImage], NDArray[Any]]
     ) -> list[NDArray[Any]]:
         """Make side by side those that are not kept."""
-        kept = [self._kept.get((image.fingerprint, form)) for image in images]
+        kept = [self._kept.get((image.fingerprint, image.bits, form)) for image in images]
         missing = [image for image, array in zip(images, kept, strict=True) if array is None]
         made = ahead(lambda image: self.one(image, form, make), missing)
         return [next(made) if array is None else array for array in kept]
 
     def fitted(self, images: Sequence[LabelledImage], canvas: Size) -> list[Pixels]:
-        return self.many(images, canvas, lambda image: fit(read_picture(image.path, enough=canvas), canvas))
+        return self.many(images, canvas, lambda image: fit(image.picture(canvas), canvas))
 
     def clear(self) -> None:
         with self._lock:

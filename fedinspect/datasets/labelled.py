@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from operator import not_
 from pathlib import Path
 from typing import Any, Generic, Self
 
@@ -10,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
-from fedinspect.datasets.images import Size
+from fedinspect.datasets.images import Picture, Size, read_picture, stated_depth
 from fedinspect.errors import UserError, listing
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class LabelledRow:
     values: NDArray[np.float64]
     """The use case's parameters in order. NaN is a gap, and a category is a number that stands for it."""
@@ -42,6 +44,11 @@ class LabelledImage:
     """x1, y1, x2, y2 as shares of the upright image."""
     crowd: NDArray[np.bool_]
     """COCO's regions of many objects: trained on like any box, but left out of scores."""
+    bits: int | None = None
+    """Of a 16-bit file, how many its camera uses."""
+
+    def picture(self, enough: Size | None = None) -> Picture:
+        return read_picture(self.path, enough=enough).at_depth(self.bits)
 
     def own_random(self) -> np.random.Generator:
         """Seeded by the pixels, so that an image is treated alike at any plant."""
@@ -52,7 +59,20 @@ class LabelledImage:
         return np.asarray(self.boxes * np.tile(self.size, 2))
 
     def label_bytes(self) -> bytes:
-        return self.classes.tobytes() + self.crowd.tobytes() + self.boxes.tobytes()
+        return self.classes.tobytes() + self.crowd.tobytes() + self.boxes.tobytes() + bytes(self.bits or 0)
+
+
+def at_one_depth(images: Iterable[LabelledImage], like: Iterable[Any] = ()) -> list[LabelledImage]:
+    """Scale all 16-bit files alike: as stated, or as those in `like`, or as the brightest needs."""
+    images = list(images)
+    if not (own := depths_of(images)):
+        return images
+    bits = stated_depth() or max(depths_of(like) or own)
+    return [replace(image, bits=bits) if image.bits else image for image in images]
+
+
+def depths_of(images: Iterable[LabelledImage]) -> set[int]:
+    return {image.bits for image in images if image.bits}
 
 
 Example = TypeVar("Example", bound=LabelledImage | LabelledRow, default=LabelledImage)
@@ -81,9 +101,11 @@ class Dataset(Generic[Example]):
     ) -> "Dataset":
         """Give equal pixels one group, whatever their files are called, and an order free of names."""
         groups: dict[str, str] = {}
-        ordered = sorted(images, key=lambda image: (image.fingerprint, image.group))
         grouped = [
-            replace(image, group=groups.setdefault(image.fingerprint, image.group)) for image in ordered
+            image
+            if (group := groups.setdefault(image.fingerprint, image.group)) == image.group
+            else replace(image, group=group)
+            for image in sorted(at_one_depth(images), key=lambda image: (image.fingerprint, image.group))
         ]
         return Dataset(source, tuple(classes), grouped, **findings)
 
@@ -106,9 +128,12 @@ class Dataset(Generic[Example]):
 
     def joined(self, newer: "Dataset[Example]") -> Self:
         """Add examples. Where both have the same picture or row, the newer label holds."""
-        replaced = {image.fingerprint for image in newer.examples}
+        added: Sequence[Any] = newer.examples
+        if self.noun == "images":
+            added = at_one_depth(added, like=self.examples)
+        replaced = {example.fingerprint for example in added}
         return self.with_examples(
-            [*(i for i in self.examples if i.fingerprint not in replaced), *newer.examples]
+            [*(one for one in self.examples if one.fingerprint not in replaced), *added]
         )
 
     def without(self, other: "Dataset[Example]") -> Self:
@@ -122,23 +147,21 @@ class Dataset(Generic[Example]):
         An image's side depends on its own content alone, so it stays put as data is added or
         renamed, and copies fall on one side, even at different plants.
         """
-
-        def validates(image: Example) -> bool:
-            return int(image.group[:8], 16) < share * 16**8
-
-        training = [image for image in self.examples if not validates(image)]
+        limit = share * 16**8
+        validates = [int(example.group[:8], 16) < limit for example in self.examples]
+        training = list(compress(self.examples, map(not_, validates)))
         return (
             self.with_examples(training if len(training) >= self.fewest else ()),
-            self.with_examples(image for image in self.examples if validates(image)),
+            self.with_examples(compress(self.examples, validates)),
         )
 
     def class_counts(self) -> NDArray[np.int64]:
-        found = [image.classes for image in self.examples]
+        found = [example.classes for example in self.examples]
         return np.bincount(np.concatenate([*found, np.empty(0, int)]), minlength=len(self.classes))
 
     def digest(self) -> str:
         """Return a hash that changes with any pixel, value or label."""
         digest = hashlib.sha256()
-        for image in self.examples:
-            digest.update(image.fingerprint.encode() + image.label_bytes())
+        for example in self.examples:
+            digest.update(example.fingerprint.encode() + example.label_bytes())
         return digest.hexdigest()

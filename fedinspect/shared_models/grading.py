@@ -3,11 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fedinspect.datasets.labels.grades import GRADES
 from fedinspect.shared_models.inspection import Inspection, Verdict
+from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.task import Figure, Scoring
 
 Floats = NDArray[np.float64]
@@ -16,6 +19,10 @@ EDGES = np.sinh(np.linspace(-4, 8, 1200))
 """Each bin's upper end: steps of 0.01 around zero, and of 1% far from it."""
 BINS = (len(EDGES),)
 RESAMPLES = 1000
+MOST_RESAMPLED = 10_000
+"""With more parts, the bootstrap takes long and DeLong's formula says the same."""
+UNSURE = (0.3, 0.7)
+"""Scores between these are too near the threshold of 0.5 to tell."""
 AUROC_TOLERANCE, SHARE_TOLERANCE = 0.02, 0.05
 """A vote allows for a small sample on top of these."""
 
@@ -36,20 +43,45 @@ def auroc_of_counts(good: Floats, defective: Floats) -> float | None:
     return float(defective @ (good.cumsum() - good / 2) / pairs) if pairs else None
 
 
-def auroc_with_interval(good: Sequence[float], defective: Sequence[float]) -> list[float | None]:
+def metrics_of(good: Floats, defective: Floats, passed: int, not_rejected: int) -> Metrics:
+    """Sum up two histograms, given how many of the lowest bins are `ok`, and how many are not `nok`."""
+    if (auroc := auroc_of_counts(good, defective)) is None:
+        sides = zip(GRADES, (good, defective), strict=True)
+        return Metrics(score=None, unscored=[name for name, counts in sides if not counts.any()])
+    figures = {
+        "AUROC": round(auroc, 3),
+        "escapes": round(defective[:passed].sum() / defective.sum(), 2),
+        "false rejects": round(good[not_rejected:].sum() / good.sum(), 2),
+    }
+    return Metrics(score=round(auroc, 4), by_class={"defective": figures})
+
+
+def _standard_error(good: Floats, defective: Floats) -> float:
+    """DeLong's, of the AUROC of these counts."""
+    variance = 0.0
+    for own, other in ((good, defective), (defective, good)):
+        beaten = (other.cumsum() - other / 2) / other.sum()
+        variance += float(own @ (beaten - own @ beaten / own.sum()) ** 2) / own.sum() ** 2
+    return math.sqrt(variance)
+
+
+def auroc_with_interval(good: ArrayLike, defective: ArrayLike) -> list[float | None]:
     """Return the AUROC, and the ends of its 95% bootstrap interval."""
-    if not good or not defective:
+    if not np.size(good) or not np.size(defective):
         return [None] * 3
-    values, ranks = np.unique([*good, *defective], return_inverse=True)
-    sides, random = (ranks[: len(good)], ranks[len(good) :]), np.random.default_rng(0)
+    values, ranks = np.unique(np.append(good, defective), return_inverse=True)
+    sides, random = np.split(ranks, [np.size(good)]), np.random.default_rng(0)
 
-    def auroc(draws: Sequence[NDArray[np.int64]]) -> float:
-        return (
-            auroc_of_counts(*(np.bincount(draw, minlength=len(values)).astype(float) for draw in draws)) or 0
-        )
+    def counts(draws: Sequence[NDArray[np.int64]]) -> list[Floats]:
+        return [np.bincount(draw, minlength=len(values)).astype(float) for draw in draws]
 
-    resampled = [auroc([random.choice(side, len(side)) for side in sides]) for _ in range(RESAMPLES)]
-    return [auroc(sides), *map(float, np.percentile(resampled, (2.5, 97.5)))]
+    auroc = auroc_of_counts(*counts(sides)) or 0
+    if len(ranks) > MOST_RESAMPLED:
+        reach = 1.96 * _standard_error(*counts(sides))
+        return [auroc, max(0.0, auroc - reach), min(1.0, auroc + reach)]
+    draws = ([random.choice(side, len(side)) for side in sides] for _ in range(RESAMPLES))
+    resampled = [auroc_of_counts(*counts(draw)) or 0 for draw in draws]
+    return [auroc, *map(float, np.percentile(resampled, (2.5, 97.5)))]
 
 
 def threshold_figures(candidate: Scoring, current: Scoring, defective: str) -> list[Figure]:
@@ -93,15 +125,26 @@ def reject_threshold(good_scores: Floats, *, false_reject_rate: float) -> Thresh
     return Threshold(float(np.sort(good_scores)[rank - 1]), 1 - rank / (count + 1), count)
 
 
-def graded_figures(good: Sequence[Inspection], defective: Sequence[Inspection]) -> dict[str, float | None]:
-    """A part that could not be judged is not passed, so it ranks above all others."""
+@dataclass(frozen=True)
+class Judged:
+    """Many parts. One that could not be judged is not passed, so its score is infinite."""
 
-    def share(inspections: Sequence[Inspection], *verdicts: Verdict) -> float | None:
-        return float(np.mean([one.verdict in verdicts for one in inspections])) if inspections else None
+    scores: Floats
+    verdicts: NDArray[np.str_]
 
-    scores = ([math.inf if one.score is None else one.score for one in side] for side in (good, defective))
-    return dict(zip(("AUROC", "AUROC_low", "AUROC_high"), auroc_with_interval(*scores), strict=True)) | {
-        "false_rejects": share(good, Verdict.NOK, Verdict.ERROR),
-        "escapes": share(defective, Verdict.OK),
-        "unsure": share([*good, *defective], Verdict.UNSURE),
+    @classmethod
+    def of(cls, inspections: Sequence[Inspection]) -> Self:
+        scores = [math.inf if one.score is None else one.score for one in inspections]
+        return cls(np.array(scores, float), np.array([one.verdict.value for one in inspections], str))
+
+
+def graded_figures(good: Judged, defective: Judged) -> dict[str, float | None]:
+    def share(given: NDArray[np.str_], *verdicts: Verdict) -> float | None:
+        return float(np.isin(given, [verdict.value for verdict in verdicts]).mean()) if len(given) else None
+
+    auroc = auroc_with_interval(good.scores, defective.scores)
+    return dict(zip(("AUROC", "AUROC_low", "AUROC_high"), auroc, strict=True)) | {
+        "false_rejects": share(good.verdicts, Verdict.NOK, Verdict.ERROR),
+        "escapes": share(defective.verdicts, Verdict.OK),
+        "unsure": share(np.append(good.verdicts, defective.verdicts), Verdict.UNSURE),
     }

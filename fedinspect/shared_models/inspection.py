@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -15,6 +16,7 @@ from fedinspect.datasets.images import BrokenImageError, Picture, Pixels, Size, 
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.errors import UserError
 from fedinspect.progress import tracked
+from fedinspect.shared_models.bit_depth import Depths
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.tasks import parse_usecase, read_sound_data, task_module
 from fedinspect.threads import ahead
@@ -33,7 +35,7 @@ class Verdict(StrEnum):
     ERROR = "error"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Inspection:
     verdict: Verdict
     score: float | None
@@ -75,10 +77,13 @@ class Inspector(ABC):
     """The score at which a part is as likely rejected as passed."""
     enough: Size | None = None
     """A size beyond which a picture's detail is of no use."""
+    no_findings: ClassVar[Mapping[str, Any]] = {}
+    """The task's own fields for a part that could not be judged."""
 
     def __init__(self, release: Release, *, bulk: bool = False) -> None:
         self.release = release
         self.usecase = parse_usecase(release.manifest.usecase, release.folder)
+        self._depths = Depths(release.manifest.inference)
 
     @property
     def proven(self) -> bool:
@@ -92,20 +97,32 @@ class Inspector(ABC):
         """Judge a part. Input that is unreadable, blank or of the wrong kind gets the verdict `error`."""
         if isinstance(part, Mapping):
             return self.failure("this release judges images, not parameters")
+        return self._inspect_image(part, min_confidence)
+
+    def _inspect_image(
+        self, image: Picture | Path | bytes | LabelledImage, min_confidence: float | None = None
+    ) -> Inspection:
         try:
-            if isinstance(part, Path):
-                part = read_picture(part, enough=self.enough)
-            elif isinstance(part, bytes):
-                part = decode(part, enough=self.enough)
-            if is_blank(part.pixels):
+            picture = self.picture(image)
+            if is_blank(picture.pixels):
                 return self.failure("the image is blank")
-            found = self._judge(part, min_confidence)
+            found = self._judge(picture, min_confidence)
         except (BrokenImageError, FloatingPointError) as error:
             return self.failure(str(error))
-        return found if found.score is None else replace(found, features=_glance(part.pixels))
+        return found if found.score is None else replace(found, features=_glance(picture.pixels))
 
-    def rows_of(self, table: "Table") -> list[dict[str, object]]:
-        """Return a table's rows, ready for `inspect`. Columns that are no parameters stay text."""
+    def picture(self, image: Picture | Path | bytes | LabelledImage) -> Picture:
+        """Return an image as this release sees it."""
+        if isinstance(image, LabelledImage):
+            return self._depths.of_labelled(read_picture(image.path, enough=self.enough), image)
+        if isinstance(image, Path):
+            image = read_picture(image, enough=self.enough)
+        elif isinstance(image, bytes):
+            image = decode(image, enough=self.enough)
+        return self._depths.of_frame(image)
+
+    def rows_of(self, table: "Table", places: Sequence[int] | None = None) -> list[dict[str, object]]:
+        """Return a table's rows, or those at `places`, ready for `inspect`. Other columns stay text."""
         raise UserError(f"{table.source} is a table, but {self.release.name} judges images.")
 
     def inspect_table(self, table: "Table", renames: Mapping[str, str] | None = None) -> Iterator[Inspection]:
@@ -113,10 +130,10 @@ class Inspector(ABC):
         return map(self.inspect, self.rows_of(table))
 
     def inspect_all(self, images: Sequence[LabelledImage]) -> list[Inspection]:
-        return list(tracked(ahead(self.inspect, [image.path for image in images]), "Evaluating", len(images)))
+        return list(tracked(ahead(self._inspect_image, images), "Evaluating", len(images)))
 
     def failure(self, reason: str) -> Inspection:
-        return Inspection(Verdict.ERROR, None, reason)
+        return Inspection(Verdict.ERROR, None, reason, deepcopy(dict(self.no_findings)))
 
     def _judge(self, picture: Picture, min_confidence: float | None) -> Inspection:
         return self.failure("this release judges parameters, not images")

@@ -1,6 +1,5 @@
 """Runs releases over image files, videos, tables and folders."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fedinspect.datasets.drawing import captioned, resized, sheet
-from fedinspect.datasets.folders import files_under
+from fedinspect.datasets.folders import files_under, with_suffix
 from fedinspect.datasets.images import (
     IMAGE_SUFFIXES,
     OTHER_PICTURES,
@@ -30,7 +29,7 @@ _DRAWN_SIDES = (480, 1600)
 """Drawn pictures are scaled into this range, so that captions can be read and files stay small."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Prediction:
     input: Path
     frame: int | None
@@ -41,13 +40,22 @@ class Prediction:
 
     @property
     def place(self) -> dict[str, int]:
-        return {name: at for name, at in (("frame", self.frame), ("row", self.row)) if at is not None}
+        if self.row is not None:
+            return {"row": self.row}
+        return {} if self.frame is None else {"frame": self.frame}
 
     def fields(self) -> dict[str, Any]:
         """Return one line of `predict --json`."""
         answer = self.inspection
-        verdict = {"verdict": answer.verdict, "score": answer.score, "reason": answer.reason}
-        return {"input": str(self.input)} | self.place | verdict | {"release": self.release} | answer.findings
+        return {
+            "input": str(self.input),
+            **self.place,
+            "verdict": answer.verdict,
+            "score": answer.score,
+            "reason": answer.reason,
+            "release": self.release,
+            **answer.findings,
+        }
 
 
 def predict(
@@ -86,22 +94,27 @@ def _tables(
     from fedinspect.shared_models.process.rows import table_files
 
     files = [file for source in inputs for file in table_files(source)]
+    releases = [inspector.release.name for inspector in inspectors]
     for file, name in _with_own_names([(file, Path(file.name)) for file in files], lambda _: ".marked.csv"):
         table = read_table(file)
         if not len(table):
             raise UserError(f"{file} has headings but no rows.")
-        added: dict[str, list[object]] = defaultdict(list)
-        answers = zip(
-            table.lines, *(inspector.inspect_table(table, renames) for inspector in inspectors), strict=True
-        )
-        for line, *found in tracked(answers, file.name, len(table), "row"):
-            for inspector, one in zip(inspectors, found, strict=True):
-                yield Prediction(file, None, inspector.release.name, one, line)
-                for field in ("verdict", "score", "reason") if out else ():
-                    added[
-                        f"{field} ({inspector.release.folder})" if len(found) > 1 else f"predicted {field}"
-                    ].append(getattr(one, field))
+        kept: list[tuple[object, ...]] = []
+        answers = zip(*(inspector.inspect_table(table, renames) for inspector in inspectors), strict=True)
+        for line, found in tracked(zip(table.lines, answers, strict=True), file.name, len(table), "row"):
+            for release, one in zip(releases, found, strict=True):
+                yield Prediction(file, None, release, one, line)
+                if out:
+                    kept.append((one.verdict.value, one.score, one.reason))
         if out:
+            title = "{} ({})" if len(inspectors) > 1 else "predicted {}"
+            added = {
+                title.format(field, inspector.release.folder): [
+                    row[at] for row in kept[own :: len(inspectors)]
+                ]
+                for own, inspector in enumerate(inspectors)
+                for at, field in enumerate(("verdict", "score", "reason"))
+            }
             write_table(out / name, table, added)
 
 
@@ -115,7 +128,7 @@ def _files(inputs: Sequence[Path]) -> list[tuple[Path, Path]]:
     for source in inputs:
         if source.is_dir():
             wanted = IMAGE_SUFFIXES | VIDEO_SUFFIXES | OTHER_PICTURES
-            inside = [file for file in files_under(source) if file.suffix.lower() in wanted]
+            inside = with_suffix(files_under(source), wanted)
             if not inside:
                 raise UserError(f"{source} holds no images or videos.")
             found += [(file, file.relative_to(source)) for file in inside]

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -50,6 +50,35 @@ def _core() -> Any:
     """One for the process. Its CPU plugin gives the thread that loads it a stack for signals, and frees
     that stack when it goes; if another thread lets it go, the next SIGTERM is a segmentation fault."""
     return _import_openvino().Core()
+
+
+class _OneBlasThread:
+    """Holds NumPy to one thread while any thread is inside, and then gives the program its setting back.
+
+    After a product, NumPy's other threads spin for 25 ms on the cores that the next graph needs.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> Any:
+        return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = self._libraries.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def vet_graph(graph: bytes) -> None:

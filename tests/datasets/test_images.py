@@ -6,17 +6,63 @@ import pytest
 from PIL import Image
 
 from fedinspect.datasets.image_cache import ImageCache
-from fedinspect.datasets.images import BrokenImageError, Picture, decode, encode, fit, is_blank
+from fedinspect.datasets.images import BrokenImageError, Picture, decode, encode, fit, is_blank, size_in
 from fedinspect.datasets.labels.boxed import read_dataset
 
 RAMP = np.tile(np.arange(256, dtype=np.uint16), (8, 1))
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
-@pytest.mark.parametrize("factor", [16, 257])
+@pytest.mark.parametrize("factor", [1, 4, 16, 64, 257])
 def test_deep_grey_image_reads_like_its_8_bit_copy(suffix, factor):
     pixels = decode(cv2.imencode(suffix, RAMP * factor)[1].tobytes()).pixels
     np.testing.assert_array_equal(pixels, np.dstack([RAMP] * 3))
+
+
+def saved(image, form, **options):
+    content = io.BytesIO()
+    image.save(content, form, **options)
+    return content.getvalue()
+
+
+COLOURS = np.uint8([[(200, 30, 30), (30, 200, 30), (30, 30, 200)], [(250, 250, 250), (5, 5, 5), (90, 90, 0)]])
+FLAG = COLOURS.repeat(16, axis=0).repeat(16, axis=1)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "JPEG:CMYK",
+        "TIFF:CMYK",
+        "PNG:P",
+        "BMP:P",
+        "TIFF:P",
+        "PNG:RGBA",
+        "TIFF:RGBA",
+        "WEBP:RGBA",
+        "PNG:LA",
+        "JPEG:L",
+        "PNG:1",
+    ],
+)
+def test_every_colour_model_reads_as_it_looks(kind):
+    form, mode = kind.split(":")
+    image = Image.fromarray(FLAG).convert(mode, palette=Image.Palette.ADAPTIVE, dither=Image.Dither.NONE)
+    pixels = decode(saved(image, form)).pixels
+    np.testing.assert_allclose(
+        pixels[8::16, 8::16], np.array(image.convert("RGB"), int)[8::16, 8::16], atol=12
+    )
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1), (8, 1)])
+def test_a_turned_photo_reads_upright(form, orientation, turns):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content, upright = saved(Image.fromarray(FLAG), form, exif=exif), np.rot90(FLAG, turns).astype(int)
+    picture = decode(content)
+    assert picture.size == size_in(content) == upright.shape[1::-1]
+    np.testing.assert_allclose(picture.pixels[8::16, 8::16], upright[8::16, 8::16], atol=12)
 
 
 def test_large_jpeg_is_decoded_small_but_keeps_its_size():

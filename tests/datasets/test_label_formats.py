@@ -122,7 +122,7 @@ BROKEN = {
     "cut-off image": (YOLO | {"images/a.png": png()[:500]}, "a.png: the image is cut off"),
     "text as image": (YOLO | {"images/a.png": "hello"}, "a.png: not a JPEG"),
     "cut-off XML": ({"a.xml": VOC[:80]}, "a.xml: not valid XML"),
-    "cut-off JSON": ({"a.json": '{"shapes": ['}, "a.json: not valid UTF-8 JSON"),
+    "cut-off JSON": ({"a.json": '{"shapes": ['}, "a.json: not valid JSON"),
     "unknown class": ({"a.xml": VOC.replace("scratch", "rust")}, "a.xml: the use case has no class 'rust'"),
     "ids with no names": ({"labels/a.txt": YOLO["labels/a.txt"]}, "Ids alone never match"),
     "id past the names": (YOLO | {"labels/a.txt": "5 .5 .5 .1 .1"}, "a.txt: line 1: class id 5"),

@@ -97,6 +97,7 @@ def test_any_numbers_survive_any_marks(hundredths, marks):
     [
         (b"", "it is empty"),
         ("a;b\n1;Süd\n".encode("cp1252"), "save it as 'CSV UTF-8'"),
+        ("a;b\n1;2\n".encode("utf-16"), "save it as 'CSV UTF-8'"),
         (b"a,b\n1,2\n1,5,2\n", "row 3 has more cells"),
         (b"a,b,a\n1,2,3\n", "several columns are called 'a'"),
         (b"PK\x03\x04 cut off", "not a whole"),
@@ -106,3 +107,8 @@ def test_any_numbers_survive_any_marks(hundredths, marks):
 def test_a_broken_table_is_refused_with_its_cause(tmp_path, content, cause):
     with pytest.raises(UserError, match=cause):
         read_table(tmp_path / "a.csv", content).find("a")
+
+
+def test_a_part_of_a_table_reads_its_numbers_as_the_whole_does(tmp_path):
+    part = read_table(tmp_path / "a.csv", b"a;b\n0,5;x\n1.234;y\n").part([1])
+    assert (part.numbers("a").tolist(), part.lines) == ([1234], [3])

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.torch
+import threadpoolctl
 import timm
 import torch
 
@@ -13,6 +14,7 @@ from fedinspect.datasets.scenes.nuts import scene, write_nuts
 from fedinspect.shared_models.anomaly.mixture import Mixture, Moments
 from fedinspect.shared_models.anomaly.regions import detector_parts, pin_of
 from fedinspect.shared_models.grading import auroc_with_interval, reject_threshold
+from fedinspect.shared_models.runtime import ONE_BLAS_THREAD
 from fedinspect.shared_models.task import Local, Scoring
 from fedinspect.shared_models.tasks import make_task, read_data
 from tests.rig.federation import command
@@ -89,6 +91,27 @@ def test_auroc_counts_ties_half_and_lies_in_its_interval():
     auroc, low, high = auroc_with_interval([1, 2, 3], [3, 4])
     assert low <= auroc == pytest.approx(5.5 / 6)
     assert auroc <= high
+
+
+def test_the_interval_for_many_parts_agrees_with_the_bootstrap(monkeypatch):
+    random = np.random.default_rng(0)
+    scores = random.normal(size=900).round(1), random.normal(1, size=300).round(1)
+    resampled = auroc_with_interval(*scores)
+    monkeypatch.setattr("fedinspect.shared_models.grading.MOST_RESAMPLED", 0)
+    assert auroc_with_interval(*scores) == pytest.approx(resampled, abs=0.004)
+
+
+def test_scoring_gives_the_program_its_threads_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threads()
+        with ONE_BLAS_THREAD:
+            with ONE_BLAS_THREAD:
+                pass
+            assert 1 in threads()
+        assert threads() == before
 
 
 @pytest.fixture(scope="module")

@@ -1,41 +1,28 @@
 """Reads a folder of images and box labels, in whatever layout the labelling tool left it."""
 
-import hashlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from fedinspect.datasets.folders import files_under, unread_pictures
-from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Size, read_picture
+from fedinspect.datasets.folders import files_under, unread_pictures, with_suffix
+from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.datasets.labels.class_names import IGNORED, ClassMatcher, unknown_class
 from fedinspect.datasets.labels.json_formats import read_json
-from fedinspect.datasets.labels.placement import ImageFinder, place, twin_folders
+from fedinspect.datasets.labels.placement import ImageFinder, label_folders, place
+from fedinspect.datasets.labels.scanning import Scan, scanned
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 from fedinspect.datasets.labels.xml_formats import read_xml
 from fedinspect.datasets.labels.yolo import YoloReader, is_name_list
 from fedinspect.errors import UserError
-from fedinspect.progress import tracked
-from fedinspect.threads import ahead
 from fedinspect.usecase import name_key
 
 MAX_LABEL_BYTES = 1 << 30
 
-_FINGERPRINT_SIZE = (1024, 1024)
-_ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
 _NOT_LABELS = re.compile(r"readme.*|licen[cs]e.*|train|val|valid|trainval|test|default", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Scan:
-    size: Size
-    orientation: int
-    fingerprint: str
 
 
 def read_dataset(
@@ -62,13 +49,12 @@ class _FolderReader:
 
     def read(self) -> Dataset:
         files, label_files = self._files()
-        paths = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+        paths = with_suffix(files, IMAGE_SUFFIXES)
         self._notes += unread_pictures(files)
         labels = self._labels_by_image(label_files, ImageFinder(paths))
 
         images, broken = [], set()
-        scans = tracked(ahead(scan_image, labels), "Reading images", len(labels))
-        for path, scan in zip(labels, scans, strict=True):
+        for path, scan in scanned(list(labels)):
             try:
                 if isinstance(scan, BrokenImageError):
                     raise scan
@@ -92,11 +78,11 @@ class _FolderReader:
         """Return the files among which the images are, and those among which the labels are."""
         files = list(files_under(self._root))
         if self._source.is_dir():
-            twins = {
-                twin.resolve(): twin for twin in twin_folders(self._root, of_labels=True) if twin.is_dir()
-            }
-            return files, [*files, *(file for twin in twins.values() for file in files_under(twin))]
-        if not any(file.suffix.lower() in IMAGE_SUFFIXES for file in files):  # as in COCO's annotations/
+            return files, [
+                *files,
+                *(file for twin in label_folders(self._root) for file in files_under(twin)),
+            ]
+        if not with_suffix(files, IMAGE_SUFFIXES):  # as in COCO's annotations/
             files = list(files_under(self._root.parent if self._root.name else self._root / ".."))
         return files, [self._source]
 
@@ -129,7 +115,7 @@ class _FolderReader:
             except (TypeError, ValueError, AttributeError, LookupError) as error:
                 self._problems.append(f"{file}: a label has an unexpected form ({error})")
         self._notes += yolo.notes
-        return dict(sorted(found.items()))
+        return dict(sorted(found.items(), key=lambda entry: entry[0].parts))
 
     def _labelled(self, path: Path, scan: Scan, entries: list[ImageLabels]) -> list[LabelledImage]:
         """Return the image with its boxes, or nothing if it had boxes and none is usable."""
@@ -146,15 +132,13 @@ class _FolderReader:
         classes = np.array([IGNORED if index is None else index for index in indices], np.int64)
         wanted = classes != IGNORED
         keep = wanted & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        if keep.sum() < wanted.sum():
+        if (keep != wanted).any():
             self._notes.append(f"{entry.file}: left out a box with no area inside {path.name}.")
             if not keep.any():
                 return []
         crowd = np.array([shape.crowd for shape in entry.shapes], bool)
-        group = group_of(path, scan)
-        return [
-            LabelledImage(path, scan.size, scan.fingerprint, group, classes[keep], boxes[keep], crowd[keep])
-        ]
+        labels = classes[keep], boxes[keep], crowd[keep]
+        return [LabelledImage(path, scan.size, scan.fingerprint, scan.group, *labels, scan.bits)]
 
     def _fullest(self, path: Path, scan: Scan, entries: list[ImageLabels]) -> tuple[ImageLabels, np.ndarray]:
         """Of several exports of one image, use the one that holds all that the others do."""
@@ -180,13 +164,8 @@ class _FolderReader:
 
 
 def group_of(path: Path, scan: Scan) -> str:
-    copy = _ROBOFLOW_COPY.fullmatch(path.stem)
-    return hashlib.sha256(os.fsencode(copy[1])).hexdigest() if copy else scan.fingerprint
+    return scan.group
 
 
 def scan_image(path: Path) -> Scan | BrokenImageError:
-    try:
-        picture = read_picture(path, enough=_FINGERPRINT_SIZE)
-    except BrokenImageError as error:
-        return error
-    return Scan(picture.size, picture.orientation, hashlib.sha256(picture.pixels.data).hexdigest())
+    return next(scanned([path]))[1]

@@ -1,28 +1,31 @@
 """Reads images that are labelled as a whole, good or defective: by their folder, or in a table."""
 
-import hashlib
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import filterfalse
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedinspect.datasets.folders import TABLE_SUFFIXES, files_under, unread_pictures
-from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, read_picture
+from fedinspect.datasets.folders import TABLE_SUFFIXES, files_under, unread_pictures, with_suffix
+from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Picture
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
 from fedinspect.datasets.labels.grades import DEFECTIVE, GOOD, GRADES, grade_of
 from fedinspect.datasets.labels.placement import ImageFinder
+from fedinspect.datasets.labels.scanning import scanned
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 from fedinspect.datasets.labels.votes import read_votes
 from fedinspect.errors import UserError
-from fedinspect.progress import tracked
-from fedinspect.threads import ahead
+from fedinspect.usecase import name_key
 
 _MASK_FOLDERS = frozenset({"ground_truth", "masks"})
+_folder_key = lru_cache(name_key)
 _CUT_FROM_A_SCAN = re.compile(
     r"(.+?)([ _-](window|win|tile|crop|[hv]{0,2}flip(ped)?|mirror(ed)?)[ _-]?[\dhvxy]*)+", re.IGNORECASE
 )
@@ -66,25 +69,27 @@ class _GradedReader:
         return grade_of(word, self.renames)
 
     def read(self) -> Dataset:
+        depth = len(self.root.parts)
         files = [
             file
             for file in files_under(self.root)
-            if _MASK_FOLDERS.isdisjoint(file.relative_to(self.root).parts)
+            if _MASK_FOLDERS.isdisjoint(map(_folder_key, file.parts[depth:-1]))
         ]
-        paths = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+        paths = with_suffix(files, IMAGE_SUFFIXES)
         self.notes += unread_pictures(files)
-        tables = (
-            [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
-            if self.source.is_dir()
-            else [self.source]
-        )
+        tables = with_suffix(files, TABLE_SUFFIXES) if self.source.is_dir() else [self.source]
         votes = self._from_tables(tables, ImageFinder(paths))
         tabled = bool(votes or self.problems)
         grades = self._consensus(votes) if tabled else self._from_folders(paths)
 
         self.cut_up = {cut[1] for path in grades if (cut := _CUT_FROM_A_SCAN.fullmatch(path.stem))}
-        read = ahead(lambda path: self._labelled(path, grades[path]), sorted(grades))
-        images = [image for image in tracked(read, "Reading images", len(grades)) if image]
+        images = []
+        for path, scan in scanned(list(grades), self._shared_by_copies):
+            if isinstance(scan, BrokenImageError):
+                self.problems.append(str(scan))
+            else:
+                label = np.array([grades[path]]), np.array([[0.0, 0.0, 1.0, 1.0]]), np.zeros(1, bool)
+                images.append(LabelledImage(path, scan.size, scan.fingerprint, scan.group, *label, scan.bits))
         return Dataset.of(
             self.source,
             GRADES,
@@ -97,10 +102,8 @@ class _GradedReader:
 
     def _from_tables(self, tables: list[Path], finder: ImageFinder) -> dict[Path, list[int]]:
         def is_image(cell: str) -> bool:
-            named = PureWindowsPath(cell)
-            return named.suffix.lower() in IMAGE_SUFFIXES or (
-                not cell.isdecimal() and finder.knows(named.name)
-            )
+            name = cell.replace("\\", "/").rpartition("/")[2]
+            return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES or finder.knows(name)
 
         votes: dict[Path, list[int]] = {}
         for table in tables:
@@ -129,13 +132,15 @@ class _GradedReader:
     def _from_folders(self, paths: list[Path]) -> dict[Path, int]:
         """The nearest folder whose name is a grade decides; the data folder's own name counts too."""
 
-        def folders(path: Path) -> list[Path]:
-            return [self.root / parent for parent in path.relative_to(self.root).parents]
+        def upwards(folder: Path) -> list[Path]:
+            inside = folder.relative_to(self.root)
+            return [self.root / above for above in (inside, *inside.parents)]
 
+        chains = {folder: upwards(folder) for folder in dict.fromkeys(path.parent for path in paths)}
         named = {
             folder: self._grade_of(folder.absolute().name or "/")
-            for path in paths
-            for folder in folders(path)
+            for chain in chains.values()
+            for folder in chain
         }
         if self.presume_good and all(grade in (None, IGNORED) for grade in named.values()):
             named[self.root] = GOOD
@@ -143,9 +148,9 @@ class _GradedReader:
             folder.parent for folder, grade in named.items() if grade == GOOD and folder != self.root
         }
         grades = {}
-        for path in paths:
-            grade = next((named[folder] for folder in folders(path) if named[folder] is not None), None)
-            stranger = next((folder for folder in folders(path)[:-1] if folder.parent in with_good), None)
+        for folder, chain in chains.items():
+            grade = next((named[above] for above in chain if named[above] is not None), None)
+            stranger = next((above for above in chain[:-1] if above.parent in with_good), None)
             if grade is None and stranger and self.presume_good:
                 grade = DEFECTIVE
             elif grade is None and stranger:
@@ -155,28 +160,19 @@ class _GradedReader:
                     f"--map '{name}='"
                 )
             if grade in (GOOD, DEFECTIVE):
-                grades[path] = grade
-        return grades
+                grades[folder] = grade
+        return {path: grades[path.parent] for path in paths if path.parent in grades}
 
-    def _labelled(self, path: Path, grade: int) -> LabelledImage | None:
-        try:
-            picture = read_picture(path, enough=(1024, 1024))
-        except BrokenImageError as error:
-            self.problems.append(str(error))
-            return None
-        pixels = picture.pixels if picture.deep is None else picture.deep
-        fingerprint = hashlib.sha256(pixels.data).hexdigest()
+    def _shared_by_copies(self, path: Path, picture: Picture) -> bytes:
         cut = _CUT_FROM_A_SCAN.fullmatch(path.stem)
         scan = self.groups.get(path) or (cut[1] if cut else path.stem if path.stem in self.cut_up else None)
-        # Counts of values are the same for a scan and its flips, lying or upright.
-        content = os.fsencode(scan) if scan else np.bincount(pixels[..., 1].ravel()).tobytes()
-        whole = np.array([[0.0, 0.0, 1.0, 1.0]])
-        return LabelledImage(
-            path,
-            picture.size,
-            fingerprint,
-            hashlib.sha256(content).hexdigest(),
-            np.array([grade]),
-            whole,
-            np.zeros(1, bool),
-        )
+        return os.fsencode(scan) if scan else _value_counts(picture).tobytes()
+
+
+def _value_counts(picture: Picture) -> NDArray[np.int64]:
+    """These are the same for a scan and its flips, lying or upright. Counted in strips, to bound memory."""
+    values: Any = picture.pixels if picture.deep is None else picture.deep
+    green = values[..., 1] if values.ndim == 3 else values
+    rows, levels = max(1, (1 << 20) // green.shape[1]), int(green.max()) + 1
+    strips = (green[top : top + rows].ravel() for top in range(0, len(green), rows))
+    return np.asarray(sum(np.bincount(strip, minlength=levels) for strip in strips), np.int64)

@@ -24,8 +24,12 @@ def read_json(file: Path) -> list[ImageLabels]:
     """Return nothing for JSON of another kind."""
     try:
         content = json.loads(file.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise LabelError(f"not valid UTF-8 JSON ({error})") from error
+    except RecursionError as error:
+        raise LabelError("it is nested too deeply for a label file") from error
+    except UnicodeDecodeError as error:
+        raise LabelError("not UTF-8 text; save it as UTF-8") from error
+    except json.JSONDecodeError as error:
+        raise LabelError(f"not valid JSON ({error})") from error
     if isinstance(content, dict) and {"images", "annotations"} <= content.keys():
         return _coco(file, content)
     if isinstance(content, dict) and "shapes" in content:
@@ -39,8 +43,12 @@ def read_json(file: Path) -> list[ImageLabels]:
     return []
 
 
+def _name(stated: object) -> str:
+    return "" if stated is None else str(stated)
+
+
 def _coco(file: Path, content: Json) -> list[ImageLabels]:
-    names = {str(category["id"]): str(category["name"]) for category in content["categories"]}
+    names = {str(category["id"]): _name(category["name"]) for category in content["categories"]}
     shapes: dict[str, list[Shape]] = {str(image["id"]): [] for image in content["images"]}
     if len(shapes) != len(content["images"]):
         raise LabelError("two images share one id")
@@ -80,7 +88,7 @@ def _labelme(file: Path, content: Json) -> ImageLabels:
             (x, y), rim = ([number(value) for value in point] for point in points)
             radius = math.dist((x, y), rim)
             points = [(x - radius, y - radius), (x + radius, y + radius)]
-        shapes.append(Shape(str(item["label"]), enclosing(points)))
+        shapes.append(Shape(_name(item["label"]), enclosing(points)))
     size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
     return ImageLabels(file, "LabelMe", (file.stem, content.get("imagePath") or ""), shapes, size)
 
@@ -129,4 +137,4 @@ def _label_studio_shapes(region: Json) -> list[Shape]:
     else:
         raise LabelError(f"a '{region.get('type')}' region cannot be turned into a box")
     x1, y1, x2, y2 = (corner / 100 for corner in corners)
-    return [Shape(str(name), (x1 / across, y1 / down, x2 / across, y2 / down)) for name in names]
+    return [Shape(_name(name), (x1 / across, y1 / down, x2 / across, y2 / down)) for name in names]

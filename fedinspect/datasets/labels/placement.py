@@ -1,8 +1,10 @@
 """Finds the image that a label belongs to, and puts its boxes on the upright picture."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import takewhile
 from operator import eq
 from pathlib import Path, PureWindowsPath
@@ -13,8 +15,9 @@ from numpy.typing import NDArray
 from fedinspect.datasets.images import IMAGE_SUFFIXES, Size
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError
 
-_IMAGE_FOLDERS = ("images", "Images", "JPEGImages")
-_LABEL_FOLDERS = ("labels", "Labels", "annotations", "Annotations")
+_IMAGE_FOLDERS = ("images", "jpegimages")
+_LABEL_FOLDERS = ("labels", "annotations")
+_SLASH = re.compile(r"[/\\]")
 _Place = tuple[str, ...] | str | None
 
 
@@ -29,39 +32,49 @@ class ImageFinder:
         # An image is listed under its whole folder, under that folder's name, and under none.
         self._by_place: dict[_Place, dict[str, list[Path]]] = {}
         for image in images:
-            for place in (_whole(image.parent), _key(image.parent.name), None):
-                self._by_place.setdefault(place, {}).setdefault(_key(image.stem), []).append(image)
+            folder, stem = _whole(image.parent), _key(image.stem)
+            for place in (folder, "".join(folder[-1:]), None):
+                self._by_place.setdefault(place, {}).setdefault(stem, []).append(image)
 
     def knows(self, stem: str) -> bool:
         return _key(stem) in self._by_place.get(None, ())
 
     def find(self, labels: ImageLabels) -> Path | None:
         """Where a label points to a folder of images, one of that name elsewhere is not its image."""
-        folder = labels.file.parent
+        folder = _whole(labels.file.parent)
         one_image = labels.references[0] == labels.file.stem
-        own: list[_Place] = [*map(_whole, [folder, *twin_folders(folder, of_labels=False)])] * one_image
+        own: list[_Place] = [folder, *_twins(folder, _LABEL_FOLDERS, _IMAGE_FOLDERS)] * one_image
         for reference in labels.references:
-            named = PureWindowsPath(reference)  # splits at both kinds of slash
-            stated: list[_Place] = [_whole(folder.joinpath(*named.parts[:-1])), _key(named.parent.name)]
-            places = own + stated * bool(named.parent.name)
-            stems = [named.name, *[named.stem] * (named.suffix.lower() in IMAGE_SUFFIXES)]
+            *above, name = [part for part in _SLASH.split(_key(reference)) if part not in ("", ".")] or [""]
+            places = [*own, (*folder, *above), above[-1]] if above else own
+            stem, dot, suffix = name.rpartition(".")
+            stems = [name, *[stem] * (dot + suffix in IMAGE_SUFFIXES)]
             for place in [place for place in places if place in self._by_place] or [None]:
                 for stem in stems:
-                    if found := self._by_place.get(place, {}).get(_key(stem)):
+                    if found := self._by_place.get(place, {}).get(stem):
                         return found[0] if len(found) == 1 else _nearest(found, labels)
         return None
 
 
+@lru_cache(maxsize=1024)
 def _whole(folder: Path) -> tuple[str, ...]:
     return tuple(map(_key, folder.parts))
 
 
-def twin_folders(folder: Path, *, of_labels: bool) -> list[Path]:
-    """Return where convention puts the labels of `set/images/val`, or the images of `set/labels/val`."""
-    own, twins = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if of_labels else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
-    parts = folder.parts
-    at = next((at for at in reversed(range(len(parts))) if parts[at] in own), None)
-    return [] if at is None else [Path(*parts[:at], twin, *parts[at + 1 :]) for twin in twins]
+def _twins(parts: tuple[str, ...], own: Iterable[str], twins: Iterable[str]) -> list[tuple[str, ...]]:
+    """Convention puts the labels of `set/images/val` in `set/labels/val`."""
+    at = next((at for at in reversed(range(len(parts))) if parts[at].lower() in own), None)
+    return [] if at is None else [(*parts[:at], twin, *parts[at + 1 :]) for twin in twins]
+
+
+def label_folders(images: Path) -> list[Path]:
+    """Return the folders outside this one in which its labels may be."""
+    spelled = [spell(name) for name in _LABEL_FOLDERS for spell in (str.lower, str.title, str.upper)]
+    found: list[Path] = []
+    for folder in (Path(*parts) for parts in _twins(images.parts, _IMAGE_FOLDERS, spelled)):
+        if folder.is_dir() and not any(map(folder.samefile, found)):
+            found.append(folder)
+    return found
 
 
 def _nearest(candidates: list[Path], labels: ImageLabels) -> Path:
@@ -91,7 +104,7 @@ def place(labels: ImageLabels, size: Size, orientation: int) -> NDArray[np.float
     boxes = np.array([shape.corners for shape in labels.shapes], float).reshape(-1, 4)
     seen = labels.size or size
     if not labels.relative:
-        boxes /= np.tile(seen, 2)
+        boxes /= seen * 2
     if not _same_shape(seen, size):
         if orientation < 5 or not _same_shape(seen, size[::-1]):
             raise LabelError(

@@ -14,7 +14,7 @@ class LabelError(ValueError):
     """A label file is broken; the message says where."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Shape:
     name: str
     corners: Corners
@@ -25,7 +25,7 @@ class Shape:
             raise LabelError("a box has no class name")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ImageLabels:
     """What one label file says of one image."""
 
@@ -45,7 +45,7 @@ class ImageLabels:
 def number(value: object) -> float:
     """Read a coordinate. None is large enough for thousands marks, so a comma is a decimal mark."""
     try:
-        parsed = float(str(value).replace(",", "."))
+        parsed = float(str(value).replace(",", ".").replace("\u2212", "-"))
     except ValueError:
         parsed = math.nan
     if not math.isfinite(parsed):

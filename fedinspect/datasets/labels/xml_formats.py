@@ -15,12 +15,22 @@ from fedinspect.datasets.labels.shapes import (
 )
 
 
+def _parsed(content: bytes) -> Element:
+    """Return the root, with all tags in lower case and without their namespace."""
+    if b"<!ENTITY" in content.replace(b"\0", b""):
+        raise LabelError("it declares XML entities, which are not read; export it again")
+    try:
+        root = ElementTree.fromstring(content.lstrip())  # noqa: S314 - it has no entities
+    except ElementTree.ParseError as error:
+        raise LabelError(f"not valid XML ({error}); if it was edited, save it as UTF-8") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
+
+
 def read_xml(file: Path) -> list[ImageLabels]:
     """Return nothing for XML of another kind."""
-    try:
-        root = ElementTree.fromstring(file.read_bytes().lstrip())  # noqa: S314 - expat bounds entities
-    except ElementTree.ParseError as error:
-        raise LabelError(f"not valid XML ({error})") from error
+    root = _parsed(file.read_bytes())
     if root.tag == "annotation":
         return [_voc(file, root)]
     if root.tag == "annotations":
@@ -34,9 +44,9 @@ def _voc(file: Path, root: Element) -> ImageLabels:
     shapes = []
     for item in root.iterfind("object"):
         name = (item.findtext("name") or "").strip()
-        if not name or item.find("bndbox") is None:
+        if not name or (box := item.find("bndbox")) is None:
             raise LabelError("an <object> lacks its <name> or <bndbox>")
-        corners = [[item.findtext(f"bndbox/{axis}{end}") for axis in "xy"] for end in ("min", "max")]
+        corners = [[box.findtext(axis + end) for axis in "xy"] for end in ("min", "max")]
         shapes.append(Shape(name, enclosing(corners)))
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
     # The file's own name comes first: <filename> goes stale when images are renamed.

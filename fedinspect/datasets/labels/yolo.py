@@ -1,46 +1,72 @@
 """YOLO text labels, with class names from the list that came with them."""
 
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from fedinspect.datasets.labels.shapes import ImageLabels, LabelError, Shape, enclosing, number
 from fedinspect.errors import UserError
 from fedinspect.usecase import name_key, read_yaml
 
+_YAML = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", "_darknet.labels")
+_HEADING = re.compile(r"(id\W+)?(class(es)?|labels?|names?|class[ _]names?|klassen?):?", re.IGNORECASE)
+_NUMBERED = re.compile(r"(\d+)(?:\s*[:;,]\s*|\s+)(.+)")
+_BETWEEN_FIELDS = re.compile(r'[;|"]|, ')
 _LEVELS_ABOVE_DATA = 2
 """An export keeps its names above `data/train`, which users often name alone."""
 
 
-def _lines(file: Path) -> list[str]:
+def _lines(file: Path) -> Iterator[tuple[int, str]]:
+    """Yield the numbered lines that are neither comments nor a spreadsheet's empty rows."""
     try:
-        return file.read_text(encoding="utf-8-sig").splitlines()
+        text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise LabelError(f"{file.name} is not UTF-8 text; save it as UTF-8") from error
+    for position, line in enumerate(text.splitlines(), start=1):
+        if (line := line.strip(" \t\xa0;,\x1a")) and not line.startswith("#"):
+            yield position, line
+
+
+def _listed_names(file: Path) -> dict[int, str]:
+    names = [line for _, line in _lines(file)]
+    if len(names) == 1:
+        names = re.split(r"\s*[;,\t]\s*", names[0])
+    elif names and _HEADING.fullmatch(names[0]) and names[0].lower() != "label":  # which may be a part
+        del names[0]
+    numbered = {int(found[1]): found[2] for name in names if (found := _NUMBERED.fullmatch(name))}
+    listed = numbered if sorted(numbered) == list(range(len(names))) else dict(enumerate(names))
+    return {index: name.strip('"') for index, name in listed.items()}
 
 
 def is_name_list(file: Path) -> bool:
     return file.name.lower() in _NAME_LISTS or file.suffix.lower() == ".names"
 
 
+def _absolute(folder: Path) -> Path:
+    return Path(os.path.normpath(folder.absolute()))
+
+
 class YoloReader:
     """Names a label file's ids by the nearest list in its folder or above."""
 
     def __init__(self, root: Path) -> None:
-        self._root = Path(os.path.normpath(root.absolute()))
+        self._root = _absolute(root)
         self._top = [self._root, *self._root.parents][: _LEVELS_ABOVE_DATA + 1][-1]
         self._names: dict[Path, dict[int, str] | None] = {}
         self.notes: list[str] = []
 
     def read(self, file: Path) -> list[ImageLabels]:
-        names = self._names_for(Path(os.path.normpath(file.parent.absolute())))
+        if (folder := file.parent) not in self._names:
+            self._names[folder] = self._names_for(_absolute(folder))
+        names = self._names[folder]
         shapes = []
-        for position, line in enumerate(_lines(file), start=1):
-            if line.strip() and not line.lstrip().startswith("#"):
-                try:
-                    shapes.append(_shape(line, names))
-                except LabelError as error:
-                    raise LabelError(f"line {position}: {error}") from error
+        for position, line in _lines(file):
+            try:
+                shapes.append(_shape(line, names))
+            except LabelError as error:
+                raise LabelError(f"line {position}: {error}") from error
         return [ImageLabels(file, "YOLO", (file.stem,), shapes, relative=True)]
 
     def _names_for(self, folder: Path) -> dict[int, str] | None:
@@ -52,11 +78,13 @@ class YoloReader:
         return self._names[folder]
 
     def _names_in(self, folder: Path) -> dict[int, str] | None:
-        files = sorted(file for file in folder.glob("[!.]*") if file.is_file())
+        files = sorted(
+            file
+            for file in folder.glob("[!.]*")
+            if (is_name_list(file) or file.suffix.lower() in _YAML) and file.is_file()
+        )
         lists = {file: names for file in files if (names := _yaml_names(file))}
-        for file in filter(is_name_list, files):
-            lines = (line.strip() for line in _lines(file))
-            lists[file] = dict(enumerate(line for line in lines if line))
+        lists |= {file: _listed_names(file) for file in filter(is_name_list, files)}
         if not lists:
             return None
         (chosen, names), *others = lists.items()
@@ -72,9 +100,9 @@ class YoloReader:
 
 
 def _yaml_names(file: Path) -> dict[int, str] | None:
-    if file.suffix.lower() not in (".yaml", ".yml") or b"names" not in file.read_bytes():
+    if file.suffix.lower() not in _YAML or b"names" not in file.read_bytes().replace(b"\0", b"").lower():
         return None
-    names = read_yaml(file).get("names")
+    names = {key.lower(): value for key, value in read_yaml(file).items()}.get("names")
     if isinstance(names, list):
         return dict(enumerate(map(str, names)))
     if isinstance(names, dict) and all(key.isdecimal() for key in names):
@@ -83,7 +111,7 @@ def _yaml_names(file: Path) -> dict[int, str] | None:
 
 
 def _shape(line: str, names: dict[int, str] | None) -> Shape:
-    fields = line.replace(";", " ").replace(", ", " ").split()
+    fields = _BETWEEN_FIELDS.sub(" ", line).split() or [line]
     if len(fields) == 1:
         fields = fields[0].split(",")
     index, *values = map(number, fields)

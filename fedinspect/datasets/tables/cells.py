@@ -2,8 +2,11 @@
 
 import io
 import re
+import zipfile
+import zlib
+from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 import fastexcel
@@ -13,9 +16,15 @@ from fedinspect.errors import UserError
 
 MAX_BYTES = 1 << 30
 MAX_COLUMNS = 5000
+MAX_CELLS = 100_000_000
+MAX_WORKBOOK_CELLS = 30_000_000
 ROW = "\0row"
 """The column that holds each row's number as a spreadsheet would show it."""
 _SAMPLED_LINES = 200
+_SEPARATORS = "\t;|,"
+_COMMA_IN_A_CELL = re.compile(r"(?<=\d),(?=\d)|, ")
+_FILLED_COLUMN = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)[^>/]*>')
+_FILLED_ROW = re.compile(rb'(?s).*<(?:\w+:)?c r="[A-Z]+(\d+)[^>/]*>')
 
 
 class TableError(UserError):
@@ -33,11 +42,13 @@ def read_sheets(source: Path, content: bytes | None = None) -> list[pl.DataFrame
     content = source.read_bytes() if content is None else content
     try:
         if content.startswith(b"PAR1"):
-            sheets = [_parquet(content)]
+            sheets = [_parquet(source, content).lazy()]
         elif content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            sheets = _workbook(content)
+            sheets = [sheet.lazy() for sheet in _workbook(source, content) if sheet.width]
         else:
             sheets = [_separated(source, content)]
+        del content
+        return [tidy for sheet in sheets if (tidy := _tidied(sheet)).height]
     except UnicodeDecodeError as error:
         raise TableError(source, "not UTF-8 text; save it as 'CSV UTF-8' or as a workbook") from error
     except (
@@ -45,22 +56,55 @@ def read_sheets(source: Path, content: bytes | None = None) -> list[pl.DataFrame
         pl.exceptions.PanicException,
         fastexcel.FastExcelError,
         OSError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
     ) as error:
         cause = str(error).partition("\n")[0][:120]
         raise TableError(
             source, f"not a whole CSV, Excel or Parquet table ({cause}); save it again"
         ) from error
-    return [tidy for sheet in sheets if sheet.width and (tidy := _tidied(sheet)).height]
 
 
-def _parquet(content: bytes) -> pl.DataFrame:
+def _require_size(source: Path, rows: int, columns: int, most: int = MAX_CELLS) -> None:
+    if columns > MAX_COLUMNS or rows * columns > most:
+        raise TableError(
+            source,
+            f"it spans {rows:,} rows and {columns:,} columns, but the limits are {MAX_COLUMNS:,} columns and "
+            f"{most:,} cells; split it, or delete stray cells",
+        )
+
+
+def _parquet(source: Path, content: bytes) -> pl.DataFrame:
+    unread = pl.scan_parquet(content)
+    _require_size(source, unread.select(pl.len()).collect().item(), len(unread.collect_schema()))
     frame = pl.read_parquet(content).select(~(pl.selectors.nested() | pl.selectors.binary()))
     return frame.with_columns(pl.selectors.duration().dt.total_microseconds() / 1e6).with_columns(
         (~pl.selectors.numeric()).cast(pl.String)
     )
 
 
-def _workbook(content: bytes) -> list[pl.DataFrame]:
+def _vet_archive(source: Path, content: bytes) -> None:
+    """The library makes room for each cell up to the furthest, and ends the process if it cannot."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise TableError(
+                source, f"unpacked, it is above the limit of {MAX_BYTES >> 30} GB; save it as CSV"
+            )
+        for name in (name for name in archive.namelist() if "worksheets/" in name.lower()):
+            rows, columns = 0, 0
+            with archive.open(name) as sheet:
+                while piece := sheet.read(1 << 22):
+                    if last := _FILLED_ROW.match(piece):
+                        furthest = max(set(_FILLED_COLUMN.findall(piece)), key=lambda own: (len(own), own))
+                        rows = max(rows, int(last[1][:9]))
+                        columns = max(columns, reduce(lambda sum_, at: 26 * sum_ + at - 64, furthest[:4], 0))
+                        _require_size(source, rows, columns, MAX_WORKBOOK_CELLS)
+
+
+def _workbook(source: Path, content: bytes) -> list[pl.DataFrame]:
+    if content.startswith(b"PK"):
+        _vet_archive(source, content)
     book = fastexcel.read_excel(content)
     return [_sheet(partial(book.load_sheet, name, header_row=None, skip_rows=0)) for name in book.sheet_names]
 
@@ -85,25 +129,33 @@ def _sheet(load: Callable[..., fastexcel.ExcelSheet]) -> pl.DataFrame:
     return pl.DataFrame(exact)
 
 
-def _separated(source: Path, content: bytes) -> pl.DataFrame:
-    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+def _separator(lines: list[str]) -> str:
+    """Return the one that Excel's `sep=` line names, or else that most lines have."""
+    if stated := re.fullmatch(r'"?sep=(.)"?[;,\t]*', lines[0], re.IGNORECASE):
+        return stated[1] if stated[1].isascii() else ","
+    counts = Counter[str]()
+    for line in (re.sub(r'"[^"]*"', "", line) for line in lines):
+        beside_another = any(mark in line for mark in _SEPARATORS[:-1])
+        counts.update(set(_COMMA_IN_A_CELL.sub("", line) if beside_another else line))
+    return max(_SEPARATORS, key=lambda mark: counts[mark])
+
+
+def _separated(source: Path, content: bytes) -> pl.LazyFrame:
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read().removesuffix("\x1a")
     lines = text[: 1 << 20].split("\n")[:_SAMPLED_LINES]
-    # The separator is whichever most lines have; a title above the table may have none.
-    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
-    width = max(line.count(separator) for line in lines) + 2  # one to spare, which shows a row too long
-    if width > MAX_COLUMNS:
-        raise TableError(source, f"it has more than {MAX_COLUMNS} columns; remove some")
+    separator = _separator(lines)
+    width = max(line.count(separator) for line in lines) + 1
+    _require_size(source, text.count("\n"), width)
     if f'{separator} "' in text:
         text = re.sub(rf'{re.escape(separator)} +"(?![{re.escape(separator)}\n"])', f'{separator}"', text)
-    headings = separator.join(f"__UNNAMED__{column}" for column in range(width))
-    return pl.read_csv(
-        f"{headings}\n{text}".encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
-    )
+    # One column to spare, which shows a row that is too long.
+    text = separator.join(f"__UNNAMED__{column}" for column in range(width + 1)) + "\n" + text
+    return pl.scan_csv(text.encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True)
 
 
-def _tidied(sheet: pl.DataFrame) -> pl.DataFrame:
+def _tidied(sheet: pl.LazyFrame) -> pl.DataFrame:
     trimmed = sheet.with_columns(pl.selectors.string().str.strip_chars(" \t\n\0\xa0").replace("", None))
-    return trimmed.with_row_index(ROW, 1).filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+    return trimmed.with_row_index(ROW, 1).filter(pl.any_horizontal(pl.exclude(ROW).is_not_null())).collect()
 
 
 def has_own_names(sheet: pl.DataFrame) -> bool:

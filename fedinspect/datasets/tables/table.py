@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,14 +12,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fedinspect.datasets.tables.cells import ROW, TableError, has_own_names, read_sheets
-from fedinspect.datasets.tables.gaps import is_gap
+from fedinspect.datasets.tables.formulas import FORMULA, SIGNED_NUMBER, as_spreadsheet_text
+from fedinspect.datasets.tables.gaps import is_gap, is_total
 from fedinspect.datasets.tables.numbers import EITHER_WAY, Mark, marks_in, parse_numbers
 from fedinspect.files import replacing
 from fedinspect.usecase import name_key
 
 _ROWS_TO_HEADINGS = 40
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d([eE][-+]?\d+)?")
-_TOTALS = r"(?i)^((grand )?totals?|sum|summe|gesamt\w*|average|mean|mittelwert):?$"
+_STATISTIC = re.compile(r"(?i)(min(imum)?|max(imum)?|median|count|anzahl|std\.? ?(dev|abw)?\.?):?")
+_FOOT_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Table:
     frame: pl.DataFrame
     repeated: frozenset[str] = frozenset()
     """Headings that stand over several columns; `frame` has the first of each."""
+    whole: "Table | None" = None
+    """The table that this is a part of."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -54,12 +58,21 @@ class Table:
             raise TableError(self.source, f"several columns are called '{found}'; rename all but one")
         return found
 
+    def part(self, places: Sequence[int]) -> "Table":
+        """Return some rows, whose numbers are read as in the whole."""
+        return replace(self, frame=self.frame[list(places)], whole=self.whole or self)
+
     def texts(self, column: str) -> list[str]:
         return self.frame[column].cast(pl.String).fill_null("").to_list()
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """Return NaN for a gap, and infinity for a cell that is not a number."""
-        return parse_numbers(self.frame[column], lambda: self._decimal_mark)
+        return parse_numbers(self.frame[column], lambda: self._usual_mark(column))
+
+    def _usual_mark(self, column: str) -> Mark | None:
+        if self.whole is None:
+            return self._decimal_mark
+        return _mark_of(self.whole.frame.select(column)) or self.whole._decimal_mark
 
     def is_ambiguous(self, column: str) -> bool:
         """Tell whether most cells are like `1,234`: numbers, though perhaps not readable ones."""
@@ -68,11 +81,13 @@ class Table:
 
     @cached_property
     def _decimal_mark(self) -> Mark | None:
-        sample = self.frame.gather_every(1 + len(self) * self.frame.width // 50_000).select(
-            pl.selectors.string()
-        )
-        marks = marks_in(pl.concat(sample.get_columns()))
-        return marks.pop() if len(marks) == 1 else None
+        return _mark_of(self.frame)
+
+
+def _mark_of(frame: pl.DataFrame) -> Mark | None:
+    sample = frame.gather_every(1 + frame.height * frame.width // 50_000).select(pl.selectors.string())
+    marks = marks_in(pl.concat(sample.get_columns())) if sample.width else set()
+    return marks.pop() if len(marks) == 1 else None
 
 
 def read_table(source: Path, content: bytes | None = None) -> Table:
@@ -97,10 +112,10 @@ def write_table(file: Path, table: Table, added: Mapping[str, Sequence[object]])
         pl.Series(name, cells, strict=False) for name, cells in added.items()
     )
     cell = pl.selectors.string().as_expr()
-    formula = cell.str.contains(r"^[=+@-].") & ~cell.str.contains(r"^[+-][\d.,]+([eE][+-]?\d+)?$")
+    formula = cell.str.contains(FORMULA) & ~cell.str.contains(SIGNED_NUMBER)
     frame = frame.with_columns(pl.when(~formula).then(cell).otherwise("'" + cell))
     with replacing(file, durable=False) as scratch:
-        frame.rename(lambda name: "'" * (name[:1] in "=+@-") + name).write_csv(scratch, include_bom=True)
+        frame.rename(as_spreadsheet_text).write_csv(scratch, include_bom=True)
 
 
 def _is_word(cell: str | None) -> bool:
@@ -130,12 +145,25 @@ def _body(source: Path, sheet: pl.DataFrame, at: int, names: Sequence[str]) -> p
     body = body.select(ROW, *(pl.nth(1 + columns.index(named[name])).alias(name) for name in ordered))
     if len(body) > 1 and _holds_units(body.row(0)[1:], body.row(1)[1:]):
         body = body.slice(1)
-    while len(body) and any(re.match(_TOTALS, cell or "") for cell in body.row(-1)[1:3]):
-        body = body.head(-1)
+    body = body.head(len(body) - _foot_rows(body))
     # Exports that were joined repeat their headings.
     return body.filter(
         pl.any_horizontal(pl.nth(1 + at).ne_missing(name) for at, name in enumerate(ordered[:3]))
     )
+
+
+def _foot_rows(body: pl.DataFrame) -> int:
+    """Count the rows of totals at the end, and the notes that stand apart below."""
+    rows, foot = body.tail(_FOOT_ROWS).rows(), 0
+    for count, ((line, *cells), above) in enumerate(zip(rows[::-1], [*rows[-2::-1], None], strict=False), 1):
+        first, *others = [cell for cell in cells if cell] or [""]
+        sums_up = any(is_total(cell or "") for cell in (first, *cells[:2]))
+        is_note = _STATISTIC.fullmatch(first) or (" " in first and not others and len(cells) > 1)
+        if not (sums_up or is_note):
+            break
+        if sums_up or (above and above[0] < line - 1):
+            foot = count
+    return foot
 
 
 def _holds_units(first: Sequence[str | None], second: Sequence[str | None]) -> bool:

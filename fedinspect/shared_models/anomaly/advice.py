@@ -22,8 +22,9 @@ def draft(data: Sequence[Path], classes: Sequence[str] | None, renames: Mapping[
 
 def read(_usecase: UseCase | None, source: Path, renames: Mapping[str, str], *, to_test: bool) -> Dataset:
     """Of MVTec's layout, read only the part that is asked for. Training gets only good parts."""
-    if (source / "train").is_dir() and (source / "test").is_dir():
-        source /= "test" if to_test else "train"
+    parts = {part.name.lower(): part for part in source.glob("[Tt]*") if part.is_dir()}
+    if {"train", "test"} <= parts.keys():
+        source = parts["test" if to_test else "train"]
     dataset = read_graded(source, renames, presume_good=True)
     defective = [image for image in dataset.examples if is_defective(image)]
     if to_test or not defective:

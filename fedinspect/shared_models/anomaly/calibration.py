@@ -38,6 +38,8 @@ def own_threshold(release: Release) -> float | None:
     try:
         calibration = Calibration.model_validate_json(file.read_bytes())
     except ValidationError as error:
+        if any(fault["type"] == "literal_error" for fault in error.errors()):
+            raise UserError(f"{file} is in a newer format. Upgrade fedinspect.") from error
         raise UserError(f"{file} is damaged. Remove it, and run 'fedinspect calibrate' again.") from error
     if calibration.release != release.name:
         raise UserError(

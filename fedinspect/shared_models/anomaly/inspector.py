@@ -1,21 +1,23 @@
 """Judges parts with an anomaly release."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import safetensors.numpy
 
 from fedinspect.datasets.drawing import Mark, marked, with_heat
-from fedinspect.datasets.images import Picture, Pixels, read_picture
+from fedinspect.datasets.images import Picture, Pixels
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.datasets.labels.graded import good_and_defective
+from fedinspect.progress import tracked
 from fedinspect.shared_models.anomaly.calibration import own_threshold
 from fedinspect.shared_models.anomaly.regions import PARTS, Region, Regions, whole
 from fedinspect.shared_models.anomaly.scoring import MIXTURES, Scorer, score_of, with_generated_defect
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
-from fedinspect.shared_models.grading import graded_figures
+from fedinspect.shared_models.grading import Judged, graded_figures
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Verdict
 from fedinspect.shared_models.release import GRAPH, Release
-from fedinspect.shared_models.runtime import Engine
+from fedinspect.shared_models.runtime import ONE_BLAS_THREAD, Engine
 from fedinspect.threads import ahead
 
 MISSING_SCORE = 1000.0
@@ -23,6 +25,7 @@ MISSING_SCORE = 1000.0
 
 class AnomalyInspector(Inspector):
     usecase: AnomalyUseCase
+    no_findings: ClassVar = {"regions": []}
 
     def __init__(self, release: Release, *, bulk: bool = False) -> None:
         super().__init__(release, bulk=bulk)
@@ -47,7 +50,8 @@ class AnomalyInspector(Inspector):
 
     def _judge_regions(self, regions: list[Region], missing: str) -> Inspection:
         outputs = (self._engine(region.at(self._canvas)[None]) for region in regions)
-        heats = [self._scorer.heat(cells[0], errors[0]) for cells, errors in outputs]
+        with ONE_BLAS_THREAD:
+            heats = [self._scorer.heat(cells[0], errors[0]) for cells, errors in outputs]
         found = [
             {"box": list(region.box), "score": round(score_of(heat), 4)}
             for region, heat in zip(regions, heats, strict=True)
@@ -63,9 +67,6 @@ class AnomalyInspector(Inspector):
             heats,
         )
 
-    def failure(self, reason: str) -> Inspection:
-        return replace(super().failure(reason), findings={"regions": []})
-
     def draw(self, picture: Picture, inspection: Inspection) -> Pixels:
         pixels, scale = picture.pixels, picture.pixels.shape[1] / picture.size[0]
         regions = inspection.findings["regions"]
@@ -79,14 +80,16 @@ class AnomalyInspector(Inspector):
     def evaluate(self, dataset: Dataset) -> Evaluation:
         """With no defective parts to score on, defects are generated, and the figures say so."""
         good, defective = good_and_defective(dataset)
+        passed = Judged.of(self.inspect_all(good))
         if defective or not good:
-            return Evaluation(graded_figures(self.inspect_all(good), self.inspect_all(defective)), {})
-        figures = graded_figures(self.inspect_all(good), list(ahead(self._with_generated_defect, good)))
+            return Evaluation(graded_figures(passed, Judged.of(self.inspect_all(defective))), {})
+        flawed = tracked(ahead(self._with_generated_defect, good), "Generating defects", len(good))
+        figures = graded_figures(passed, Judged.of(list(flawed)))
         generated = {"AUROC": "AUROC on generated defects", "escapes": "escapes of generated defects"}
         return Evaluation({generated.get(name, name): value for name, value in figures.items()}, {})
 
     def _with_generated_defect(self, image: LabelledImage) -> Inspection:
-        regions, missing = self._find(read_picture(image.path, enough=self.enough))
+        regions, missing = self._find(self.picture(image))
         random = image.own_random()
         flawed = [
             replace(region, pixels=with_generated_defect(region.at(self._canvas), random))

@@ -17,6 +17,7 @@ from fedinspect.shared_models.anomaly.network import Autoencoder
 from fedinspect.shared_models.anomaly.scoring import Scorer, levels_of, score_of, with_generated_defect
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
 from fedinspect.shared_models.anomaly.views import Views
+from fedinspect.shared_models.bit_depth import DEPTH_CENSUS, count_depths, settle_depths
 from fedinspect.shared_models.flat_network import FlatNetwork
 from fedinspect.shared_models.hardware import fast_precision
 from fedinspect.shared_models.network_task import canvas_of
@@ -59,17 +60,21 @@ class Counting(Phase):
         return Scorer(self.usecase, canvas_of(model.facts), model.facts)
 
 
-class Census(Counting):
-    def ask(self, step: Step, facts: Arrays) -> Ask:
-        return Ask(SIZE_CENSUS | canvas.SHAPES)
+@dataclass(frozen=True)
+class Census(Phase):
+    usecase: AnomalyUseCase
+    views: Views
 
-    def _count(self, model: SharedModel, local: Local) -> Arrays:
+    def ask(self, step: Step, facts: Arrays) -> Ask:
+        return Ask(SIZE_CENSUS | DEPTH_CENSUS | canvas.SHAPES)
+
+    def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
         images = local.training.examples
         sizes = [image.size for image in images]
         if self.usecase.detector:
             boxes = (region.box for image in images for region in self.views.regions(image, model))
             sizes = [(x2 - x1, y2 - y1) for x1, y1, x2, y2 in boxes]
-        return count_examples(len(images)) | canvas.count_sizes(sizes)
+        return Contribution(count_examples(len(images)) | count_depths(images) | canvas.count_sizes(sizes))
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
         schedule = settle_schedule(
@@ -78,7 +83,7 @@ class Census(Counting):
         if not sums["regions"][0]:
             raise UserError("The detector finds no region in any plant's images.")
         size = self.usecase.image_size or canvas.choose_canvas(sums, self.usecase.model)
-        return Outcome(schedule | {"canvas": np.array(size)})
+        return Outcome(schedule | settle_depths(sums) | {"canvas": np.array(size)})
 
 
 class Train(TrainingPhase[Autoencoder]):
@@ -143,7 +148,9 @@ class Score(Counting):
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
         good, flawed = sums["good"], sums["flawed"]
         if not good.any():
-            raise UserError("No plant holds out a good image, so no threshold can be set. Add images.")
+            raise UserError(
+                "Too few plants hold out a good image for a threshold to be set. Add images, or plants."
+            )
         scores = np.repeat(grading.EDGES, good.round().astype(int))
         threshold = grading.reject_threshold(scores, false_reject_rate=self.usecase.false_reject_rate)
         auroc = grading.auroc_of_counts(good, flawed) or 0

@@ -82,6 +82,5 @@ class Regions:
         ]
         if absent:
             return regions, f"{', '.join(absent)} is missing"
-        return regions, f"{len(regions)} of {self._fewest} regions found" if len(
-            regions
-        ) < self._fewest else ""
+        too_few = len(regions) < self._fewest
+        return regions, f"{len(regions)} of {self._fewest} regions found" if too_few else ""

@@ -14,6 +14,7 @@ from fedinspect.shared_models.anomaly.scoring import MIXTURES, levels_of
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
 from fedinspect.shared_models.anomaly.views import Views
 from fedinspect.shared_models.backbones import PATCH_BACKBONE
+from fedinspect.shared_models.bit_depth import released_depths
 from fedinspect.shared_models.grading import gate_figures
 from fedinspect.shared_models.network_task import RANDOM, NetworkTask, canvas_of, pretrain
 from fedinspect.shared_models.release import Origin, Release
@@ -30,9 +31,10 @@ class AnomalyTask(NetworkTask[Autoencoder]):
 
     def __init__(self, usecase: AnomalyUseCase) -> None:
         self.usecase = usecase
-        common = (usecase, self.network, Views(usecase, self.network))
+        views = Views(usecase, self.network)
+        common = (usecase, self.network, views)
         self.phases = {
-            "census": phases.Census(*common),
+            "census": phases.Census(usecase, views),
             "train": phases.Train(*common),
             "basis": fitting.Basis(*common),
             "fit": fitting.Fit(*common),
@@ -83,7 +85,10 @@ class AnomalyTask(NetworkTask[Autoencoder]):
 
     def export(self, model: SharedModel) -> Export:
         module, facts = self._loaded(model), model.facts
-        inference, canvas = {"threshold": float(facts["threshold"][0])}, canvas_of(facts)
+        inference, canvas = (
+            {"threshold": float(facts["threshold"][0]), **released_depths(facts)},
+            canvas_of(facts),
+        )
         export = self._export(module, canvas, ["cells", "errors"], inference, served=Served(module, facts))
         kept = {name: np.ascontiguousarray(facts[name]) for name in ("centre", "whitening", "usual")}
         for level in levels_of(self.usecase, canvas):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedinspect.datasets.image_cache import IMAGES
-from fedinspect.datasets.images import Pixels, Size, read_picture
+from fedinspect.datasets.images import Pixels, Size
 from fedinspect.datasets.labelled import LabelledImage
 from fedinspect.shared_models.anomaly.network import Autoencoder
 from fedinspect.shared_models.anomaly.regions import PARTS, Region, Regions, whole
@@ -28,12 +28,12 @@ class Views:
     def regions(self, image: LabelledImage, model: SharedModel, canvas: Size | None = None) -> list[Region]:
         if not (pin := self._usecase.detector):
             side = 2 * max(canvas or (0,))
-            return whole(read_picture(image.path, enough=(side, side) if canvas else None))
+            return whole(image.picture((side, side) if canvas else None))
         if self._regions is None:
             self._regions = Regions(
                 {name: model.attachments[name].tobytes() for name in PARTS}, pin, self._usecase.regions
             )
-        return self._regions.find(read_picture(image.path))[0]
+        return self._regions.find(image.picture())[0]
 
     def crops(self, image: LabelledImage, model: SharedModel) -> list[Pixels]:
         canvas = canvas_of(model.facts)

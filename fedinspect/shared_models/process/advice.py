@@ -74,7 +74,7 @@ def describe(usecase: ProcessUseCase, dataset: Dataset[Any]) -> list[str]:
         f"Parameters: {values.shape[1] - categories} numbers and {categories} categories; "
         f"{np.isnan(values).mean():.1%} of the cells are gaps"
     ]
-    for (name, kind), column in zip(usecase.features.items(), values.T, strict=True):
+    for (name, kind), column in zip(usecase.features.items(), map(np.copy, values.T), strict=True):
         if np.isnan(column).all():
             lines.append(f"'{name}' is empty")
         elif leak := giveaway(column, defective, ordered=kind == "number"):

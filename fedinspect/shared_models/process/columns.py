@@ -32,7 +32,10 @@ _ONE_OFF = re.compile(
 """Such ids never come back, however few a table has."""
 _REMARK = re.compile(r"(^|_)(remarks?|comments?|notes?|bemerkung(en)?|kommentar)$")
 _CLOCK = re.compile(r"(^|_)(time_?stamp|date|datetime|datum|zeitstempel|uhrzeit)($|_)")
-_MOMENT = r"^(\d{1,4}[-./]\d{1,2}[-./]\d{1,4}\b|\d{1,2}:\d\d\b|\d{1,2}[ -]\p{L}{3,9}\.?[ -]\d{2,4}\b)"
+_MOMENT = (
+    r"(?i)^(\p{L}{2,10}\.?,? )?(\d{1,4}[-./]\d{1,2}[-./]\d{1,4}(\b|T)|\d{1,2}:\d\d\b|\d{8}T\d{4}"
+    r"|\d{1,2}(\.|\p{L}{2})?[ -]\p{L}{3,9}\.?,?[ -]\d{2,4}\b|\p{L}{3,9}\.? \d{1,2}(\p{L}{2})?,? \d{4}\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,10 @@ def _result_column(table: Table, renames: Mapping[str, str]) -> str:
     maps = {value_key(word): meant for word, meant in renames.items()}
     worded, titled = [], []
     for column in table.columns:
-        if (cells := table.frame[column].drop_nulls().unique()).len() <= 20:
+        if (
+            table.frame[column].head(1000).n_unique() <= 21
+            and len(cells := table.frame[column].drop_nulls().unique()) <= 20
+        ):
             words = [word for word in cells.cast(pl.String) if not is_gap(word)]
             grades = {grade_of(maps.get(value_key(word), word)) for word in words}
             worded += [column] * ({GOOD, DEFECTIVE} <= grades or grades == {GOOD})
@@ -138,7 +144,7 @@ def _nature(name: str, places: Sequence[tuple[Table, str]]) -> tuple[Kind | None
     filled, finite = np.count_nonzero(~np.isnan(numbers)), numbers[np.isfinite(numbers)]
     if not filled:
         return None, "empty", numbers
-    whole = bool((finite % 1 == 0).all())
+    whole = bool((finite == finite.round()).all())
     is_id = bool(_IDENTIFIER.search(key) or _ONE_OFF.search(key))
     if _CLOCK.search(key):
         return None, "a time", numbers
@@ -151,6 +157,10 @@ def _nature(name: str, places: Sequence[tuple[Table, str]]) -> tuple[Kind | None
         return None, "a time", numbers
     elif _REMARK.search(key):
         return None, "free text", numbers
+    # Case and spacing make a few spellings of one category, but not this many.
+    different = max(table.frame[heading].n_unique() for table, heading in places)
+    if different > 100 * MOST_CATEGORIES:
+        return None, "an id" if is_id else f"text with {different} different values", numbers
     codes = np.concatenate([coded(table, heading) for table, heading in places])
     different = len(np.unique(codes[~np.isnan(codes)]))
     if different > min(MOST_CATEGORIES, max(2, len(codes) // 2)) or _ONE_OFF.search(key):
@@ -164,10 +174,10 @@ def _holds_times(table: Table, heading: str) -> bool:
 
 
 def _runs_on(numbers: Values, *, whole: bool) -> bool:
-    """Tell a counter, or a time in days since 1900 or in seconds since 1970."""
+    """Tell a counter, or a time: in days since 1900, like 20260331, or in seconds since 1970."""
     steps = np.diff(numbers)
     if not len(steps):
         return True
     steps = steps * np.sign(steps.sum())
-    is_time = 36_000 < numbers[0] < 60_000 or numbers[0] > 9e8
+    is_time = 36_000 < numbers[0] < 60_000 or 1990_01_01 <= numbers[0] < 2100_01_01 or numbers[0] > 9e8
     return bool((whole and (steps > 0).all()) or (is_time and steps.any() and (steps >= 0).all()))

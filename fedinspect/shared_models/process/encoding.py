@@ -25,13 +25,15 @@ def stacked(dataset: Dataset[Any], width: int) -> tuple[Values, NDArray[np.bool_
     """Return the rows' values, and which rows are defective."""
     rows = dataset.examples
     values = np.array([row.values for row in rows], float).reshape(len(rows), width)
-    return values, np.array([row.classes[0] for row in rows], bool)
+    return values, np.array([row.classes for row in rows], bool).reshape(-1)
 
 
 def without_loners(numbers: Values) -> Values:
     """Blank a column that hardly any row has, and level one in which hardly any row differs."""
     numbers = numbers.copy()
     for column in numbers.T:
+        if len(np.unique(column[:100])) > FEWEST_ALIKE + 1:  # most columns show at once that many rows differ
+            continue
         present = column[~np.isnan(column)]
         if len(present) < FEWEST_ALIKE:
             column[:] = np.nan

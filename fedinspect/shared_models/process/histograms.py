@@ -50,7 +50,7 @@ def _tile(shares: Values, caption: str) -> Pixels:
 
 def histogram_sheet(features: Mapping[str, str], values: Values, defective: NDArray[np.bool_]) -> Pixels:
     each = {
-        name: _shares(column, defective, kind)
+        name: _shares(column.copy(), defective, kind)
         for (name, kind), column in zip(features.items(), values.T, strict=True)
     }
     ranked = sorted(each, key=lambda name: -np.abs((each[name][0][0] - each[name][0][1]).cumsum()).max())

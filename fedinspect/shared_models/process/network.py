@@ -10,8 +10,6 @@ from fedinspect.shared_models.grading import chance_of
 from fedinspect.shared_models.task import Arrays, Vector
 
 HIDDEN = 64
-UNSURE = (0.3, 0.7)
-"""Scores between these are too near the threshold of 0.5 to tell."""
 
 Inputs = NDArray[np.float32]
 

@@ -1,6 +1,7 @@
 """A process model's phases: census, scaling, operating points, their scatter, training and scoring."""
 
 import math
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,9 @@ from fedinspect.errors import UserError
 from fedinspect.shared_models import grading
 from fedinspect.shared_models.process import novelty
 from fedinspect.shared_models.process.encoding import Encoding, stacked, without_loners
-from fedinspect.shared_models.process.network import UNSURE, Inputs, Network, logits_of, loss_and_gradient
+from fedinspect.shared_models.process.network import Inputs, Network, logits_of, loss_and_gradient
 from fedinspect.shared_models.process.settings import ProcessUseCase
 from fedinspect.shared_models.process.values import Values
-from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.schedule import Schedule
 from fedinspect.shared_models.task import (
     WEIGHT,
@@ -39,19 +39,34 @@ PRIOR = 3.0
 """How much the penalty on the weights counts, against the loss of all rows together."""
 
 
+@dataclass(frozen=True)
+class _Kept:
+    values: Values
+    defective: NDArray[np.bool_]
+    secret: int
+    """A seed that only the plant knows."""
+
+
 class Rows:
-    """Keeps the last few data sets as arrays, since every step asks for them."""
+    """Keeps each data set as arrays for as long as it lives, since every step asks for them."""
 
     def __init__(self, usecase: ProcessUseCase) -> None:
         self.encoding = Encoding(usecase.features)
-        self._kept: dict[int, tuple[Dataset[Any], Values, NDArray[np.bool_]]] = {}
+        self._kept: dict[int, _Kept] = {}
+
+    def _keep(self, dataset: Dataset[Any]) -> _Kept:
+        if (key := id(dataset)) not in self._kept:
+            self._kept[key] = _Kept(*stacked(dataset, len(self.encoding.names)), int(dataset.digest(), 16))
+            weakref.finalize(dataset, self._kept.pop, key, None)
+        return self._kept[key]
 
     def of(self, dataset: Dataset[Any]) -> tuple[Values, NDArray[np.bool_]]:
-        if id(dataset) not in self._kept:
-            if len(self._kept) >= 64:
-                self._kept.clear()
-            self._kept[id(dataset)] = (dataset, *stacked(dataset, len(self.encoding.names)))
-        return self._kept[id(dataset)][1:]
+        kept = self._keep(dataset)
+        return kept.values, kept.defective
+
+    def secret_half(self, dataset: Dataset[Any], draw: int) -> Values:
+        kept = self._keep(dataset)
+        return kept.values[np.random.default_rng([kept.secret, draw]).random(len(kept.values)) < 0.5]
 
     def inputs(self, values: Values, facts: Arrays) -> Inputs:
         return self.encoding.inputs(values, self.encoding.scaled(values, facts))
@@ -122,9 +137,8 @@ class Cluster(_Summing):
         return Ask({"clusters": (3, *facts["centres"].shape)})
 
     def contribute(self, step: Step, model: SharedModel, local: Local) -> Contribution:
-        scaled = self.rows.encoding.scaled(self.rows.of(local.training)[0], model.facts)
-        random = np.random.default_rng([int(local.training.digest(), 16), int(model.facts["clusterings"][0])])
-        half = without_loners(scaled[random.random(len(scaled)) < 0.5])
+        values = self.rows.secret_half(local.training, int(model.facts["clusterings"][0]))
+        half = without_loners(self.rows.encoding.scaled(values, model.facts))
         return Contribution({"clusters": novelty.cluster_sums(half, model.facts["centres"])})
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
@@ -201,10 +215,6 @@ class Train(_Summing):
         )
 
 
-def share_below(counts: Values, score: float) -> float:
-    return float(counts[math.log(score / (1 - score)) > grading.EDGES].sum() / counts.sum())
-
-
 class Score(_Summing):
     def ask(self, step: Step, facts: Arrays) -> Ask:
         return Ask({"good": grading.BINS, "defective": grading.BINS, "distances": (2, *grading.BINS)})
@@ -220,19 +230,10 @@ class Score(_Summing):
         return Contribution(scores | {"distances": np.stack([grading.histogram(own) for own in far.T])})
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
-        good, defective = sums["good"], sums["defective"]
-        metrics = Metrics(
-            score=None, unscored=[name for name in ("good", "defective") if not sums[name].any()]
-        )
-        if (auroc := grading.auroc_of_counts(good, defective)) is not None:
-            figures = {
-                "AUROC": round(auroc, 3),
-                "escapes": round(share_below(defective, UNSURE[0]), 2),
-                "false rejects": round(1 - share_below(good, UNSURE[1]), 2),
-            }
-            metrics = Metrics(score=round(auroc, 4), by_class={"defective": figures})
+        passed, not_rejected = grading.EDGES.searchsorted([math.log(p / (1 - p)) for p in grading.UNSURE])
+        metrics = grading.metrics_of(sums["good"], sums["defective"], passed, not_rejected)
         return Outcome(
             {"limits": novelty.limits(sums["distances"], len(self.rows.encoding.numeric))},
             metrics=metrics,
-            finished=self.usecase.training.is_reached(auroc),
+            finished=self.usecase.training.is_reached(metrics.score),
         )

@@ -2,14 +2,16 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fedinspect.datasets.folders import TABLE_SUFFIXES, files_under
+from fedinspect.datasets.folders import TABLE_SUFFIXES, files_under, with_suffix
 from fedinspect.datasets.images import IMAGE_SUFFIXES
 from fedinspect.datasets.labelled import Dataset, LabelledRow
 from fedinspect.datasets.labels.class_names import IGNORED, stated_renames
@@ -24,6 +26,7 @@ from fedinspect.usecase import name_key
 
 FEWEST_ROWS = 10
 """A sum over fewer rows would come close to giving one away."""
+_ROWS_AT_ONCE = 4096
 _LABELS = (np.array([0]), np.array([1]))
 
 
@@ -34,11 +37,7 @@ def table_files(source: Path) -> list[Path]:
         raise UserError(f"{source} is a picture, but the process task takes tables of parameters.")
     if not source.is_dir():
         return [source]
-    files = [
-        file
-        for file in files_under(source)
-        if file.suffix.lower() in TABLE_SUFFIXES and not file.name.startswith("~$")  # Excel's lock files
-    ]
+    files = with_suffix(files_under(source), TABLE_SUFFIXES)
     if not files:
         raise UserError(f"{source} holds no CSV, Excel or Parquet table.")
     return files
@@ -73,7 +72,7 @@ def values_in(
 ) -> tuple[Values, dict[int, str]]:
     """Return a row of values for each of the table's, and what is wrong with some of them."""
     columns = find_columns(table, features, renames)
-    values = np.empty((len(table), len(columns)))
+    values = np.empty((len(table), len(columns)), order="F")
     faults: dict[int, str] = {}
     for at, (column, kind) in enumerate(zip(columns, features.values(), strict=True)):
         values[:, at] = own = table.numbers(column) if kind == "number" else coded(table, column)
@@ -87,15 +86,15 @@ def grades_in(table: Table, column: str, meanings: Iterable[Mapping[str, str]]) 
     """Return `GOOD`, `DEFECTIVE` or `IGNORED` for each row. Each map is applied in turn."""
     maps = [{value_key(word): meant for word, meant in meaning.items()} for meaning in meanings]
     grades = {}
-    for cell in dict.fromkeys(cells := table.texts(column)):
+    for cell in table.frame[column].cast(pl.String).fill_null("").unique(maintain_order=True):
         word = cell
         for meaning in maps:
             word = meaning.get(value_key(word), word)
         if (grade := IGNORED if is_gap(word) else grade_of(value_key(word))) is None:
             raise UserError(
-                f"{table.source}, row {table.lines[cells.index(cell)]}: the result '{cell[:40]}' is "
-                f"neither ok nor nok. Map it with --map '{cell[:40]}=nok' or =ok, or leave such rows out "
-                f"with --map '{cell[:40]}='."
+                f"{table.source}, row {table.lines[table.texts(column).index(cell)]}: the result "
+                f"'{cell[:40]}' is neither ok nor nok. Map it with --map '{cell[:40]}=nok' or =ok, or leave "
+                f"such rows out with --map '{cell[:40]}='."
             )
         grades[cell] = float(grade)
     return coded(table, column, grades).astype(np.int64)
@@ -103,10 +102,11 @@ def grades_in(table: Table, column: str, meanings: Iterable[Mapping[str, str]]) 
 
 def _fingerprints(values: Values) -> list[str]:
     """Copies of a row share one, unless the table holds a few settings that many parts were made with."""
-    rounded = (
-        np.nan_to_num(values + 0.0, nan=1e38).clip(-1e38, 1e38).astype(np.float32)
-    )  # as any format keeps them
-    contents = [row.tobytes() for row in rounded]
+    contents: list[bytes] = []
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        some = np.nan_to_num(values[start : start + _ROWS_AT_ONCE] + 0.0, nan=1e38).clip(-1e38, 1e38)
+        rounded = some.astype(np.float32, order="C")  # as any format keeps them
+        contents += rounded.view(f"V{4 * values.shape[1]}").ravel().tolist()
     if 4 * len(set(contents)) < len(contents):
         seen = Counter[bytes]()
         for at, content in enumerate(contents):
@@ -115,33 +115,53 @@ def _fingerprints(values: Values) -> list[str]:
     return [hashlib.sha256(content).hexdigest() for content in contents]
 
 
-def read_rows(usecase: ProcessUseCase, source: Path, renames: Mapping[str, str]) -> Dataset[LabelledRow]:
-    """`source` is a table, or a folder of them."""
-    rows: list[LabelledRow] = []
-    problems, notes, files = [], [], table_files(source)
-    renames = renames_for(source, renames)
-    for table in map(read_table, files):
+@dataclass
+class _RowReader:
+    usecase: ProcessUseCase
+    renames: Mapping[str, str]
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def usable(self, table: Table) -> tuple[Values, NDArray[np.int64]]:
+        """Return the values and grades of the rows that can be learnt from."""
+        usecase, renames = self.usecase, self.renames
         result = find_columns(table, [*usecase.features, usecase.result], renames)[-1]
         values, faults = values_in(table, usecase.features, renames)
         grades = grades_in(table, result, (renames, usecase.results))
-        problems += [
+        self.problems += [
             f"{table.source}, row {table.lines[row]}, {fault}"
             for row, fault in sorted(faults.items())
             if grades[row] != IGNORED
         ]
         usable = (grades != IGNORED) & ~np.isnan(values).all(axis=1)
         if left_out := np.flatnonzero(~usable).tolist():
-            notes.append(
+            self.notes.append(
                 f"{table.source}: {len(left_out)} rows have no result or no parameters and are left "
                 f"out, such as row {table.lines[left_out[0]]}."
             )
         usable[list(faults)] = False
-        values = values[usable]
-        rows += map(
-            LabelledRow, values, _fingerprints(values), (_LABELS[grade] for grade in grades[usable].tolist())
+        return (values, grades) if usable.all() else (values[usable], grades[usable])
+
+    def rows(self, file: Path) -> Iterator[LabelledRow]:
+        """They are made in their final order, so that later passes run along memory."""
+        values, grades = self.usable(read_table(file))
+        prints = pl.Series(_fingerprints(values), dtype=pl.String)
+        order = prints.to_frame("print").select(pl.arg_sort_by("print", maintain_order=True)).to_series()
+        labels = map(_LABELS.__getitem__, grades[order.to_numpy()].tolist())
+        return map(
+            LabelledRow, np.ascontiguousarray(values[order.to_numpy()]), prints[order].to_list(), labels
         )
-    if not rows and not problems:
-        problems.append(f"{source}: no row has parameters and a result in the column '{usecase.result}'")
-    rows.sort(key=lambda row: row.fingerprint)
+
+
+def read_rows(usecase: ProcessUseCase, source: Path, renames: Mapping[str, str]) -> Dataset[LabelledRow]:
+    """`source` is a table, or a folder of them."""
+    files, reader = table_files(source), _RowReader(usecase, renames_for(source, renames))
+    rows = [row for file in files for row in reader.rows(file)]
+    if not rows and not reader.problems:
+        reader.problems.append(
+            f"{source}: no row has parameters and a result in the column '{usecase.result}'"
+        )
+    rows.sort(key=attrgetter("fingerprint"))
     formats = sorted({file.suffix.lower().lstrip(".") for file in files})
-    return Dataset(source, GRADES, rows, (), formats, problems, notes, noun="rows", fewest=FEWEST_ROWS)
+    findings = formats, reader.problems, reader.notes
+    return Dataset(source, GRADES, rows, (), *findings, noun="rows", fewest=FEWEST_ROWS)

@@ -1,6 +1,6 @@
 """Judges scans with a seam release."""
 
-from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,20 +8,19 @@ from fedinspect.datasets.drawing import with_heat
 from fedinspect.datasets.images import Picture, Pixels
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.datasets.labels.graded import good_and_defective
-from fedinspect.shared_models.grading import chance_of, graded_figures
+from fedinspect.shared_models.grading import UNSURE, Judged, chance_of, graded_figures
 from fedinspect.shared_models.inspection import Evaluation, Inspection, Inspector, Verdict
 from fedinspect.shared_models.release import GRAPH, Release
 from fedinspect.shared_models.runtime import Engine
 from fedinspect.shared_models.seam import scans
 from fedinspect.shared_models.seam.settings import SeamUseCase
 
-UNSURE = (0.3, 0.7)
-"""Scores between these are too near the threshold of 0.5 to tell."""
 MOST_SATURATED = 0.9
 
 
 class SeamInspector(Inspector):
     usecase: SeamUseCase
+    no_findings: ClassVar = {"flaws": []}
 
     def __init__(self, release: Release, *, bulk: bool = False) -> None:
         super().__init__(release, bulk=bulk)
@@ -41,13 +40,8 @@ class SeamInspector(Inspector):
             return Inspection(verdict, score, reason, {"flaws": []})
 
         along = heat.max(axis=0)
-        lowest = (
-            min_confidence
-            if min_confidence is not None
-            else 1
-            if verdict == Verdict.OK
-            else min(0.5, along.max())
-        )
+        lowest = 1 if verdict == Verdict.OK else min(0.5, along.max())
+        lowest = lowest if min_confidence is None else min_confidence
         ends = np.flatnonzero(np.diff(along >= lowest, prepend=False, append=False)).reshape(-1, 2)
         cell = max(picture.size) / len(along)
         flaws = [
@@ -64,9 +58,6 @@ class SeamInspector(Inspector):
             verdict, score, reason, {"flaws": flaws}, [heat.T if scans.is_upright(picture) else heat]
         )
 
-    def failure(self, reason: str) -> Inspection:
-        return replace(super().failure(reason), findings={"flaws": []})
-
     def draw(self, picture: Picture, inspection: Inspection) -> Pixels:
         pixels = picture.pixels.copy()
         for heat in inspection.heatmaps:
@@ -74,8 +65,8 @@ class SeamInspector(Inspector):
         return pixels
 
     def evaluate(self, dataset: Dataset) -> Evaluation:
-        sides = good_and_defective(dataset)
-        return Evaluation(graded_figures(*map(self.inspect_all, sides)), {})
+        sides = (Judged.of(self.inspect_all(side)) for side in good_and_defective(dataset))
+        return Evaluation(graded_figures(*sides), {})
 
 
 INSPECTOR = SeamInspector

@@ -10,14 +10,13 @@ from torch import Tensor
 
 from fedinspect.datasets.flaws import with_flaw
 from fedinspect.datasets.image_cache import IMAGES
-from fedinspect.datasets.images import Pixels, read_picture
+from fedinspect.datasets.images import Pixels
 from fedinspect.datasets.labelled import LabelledImage
-from fedinspect.datasets.labels.graded import is_defective
+from fedinspect.datasets.labels.graded import good_and_defective, is_defective
 from fedinspect.shared_models import grading
 from fedinspect.shared_models.flat_network import FlatNetwork
 from fedinspect.shared_models.hardware import fast_precision
 from fedinspect.shared_models.network_task import canvas_of
-from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.schedule import SIZE_CENSUS, count_examples, settle_schedule
 from fedinspect.shared_models.seam import scans
 from fedinspect.shared_models.seam.network import SeamNetwork
@@ -37,7 +36,7 @@ Scan = NDArray[np.uint8]
 
 def _prepared(images: Sequence[LabelledImage], usecase: SeamUseCase, facts: Arrays) -> list[Scan]:
     form = (usecase.model, canvas_of(facts))
-    return IMAGES.many(images, form, lambda image: scans.prepare(read_picture(image.path), *form))
+    return IMAGES.many(images, form, lambda image: scans.prepare(image.picture(), *form))
 
 
 def _logits(network: FlatNetwork[SeamNetwork], batch: Pixels) -> Tensor:
@@ -98,33 +97,26 @@ class Train(TrainingPhase[SeamNetwork]):
     def losses(
         self, batches: NDArray[np.int64], model: SharedModel, local: Local, random: np.random.Generator
     ) -> Iterator[Tensor]:
-        network, images = self._network(), local.training.examples
-        is_bad = np.array([is_defective(image) for image in images])
-        good, defective = np.flatnonzero(~is_bad).tolist(), np.flatnonzero(is_bad).tolist()
-        if good and defective and len(defective) < len(good):
+        network, facts = self._network(), model.facts
+        good, defective = good_and_defective(local.training)
+        lots = [[local.training.examples[at] for at in batch] for batch in batches]
+        if 0 < len(defective) < len(good):
             swapped = random.random(batches.shape) < (len(good) - len(defective)) / (2 * len(good))
-            batches = np.where(swapped, random.choice(defective, batches.shape), batches)
-        for batch in batches:
-            views = [
-                _varied(scan, random)
-                for scan in _prepared([images[at] for at in batch], self._usecase, model.facts)
-            ]
-            labels = is_bad[batch].tolist()
+            stand_ins = random.choice(len(defective), batches.shape)
+            for lot, at in np.argwhere(swapped):
+                lots[lot][at] = defective[stand_ins[lot, at]]
+        for images in lots:
+            views = [_varied(scan, random) for scan in _prepared(images, self._usecase, facts)]
+            labels = list(map(is_defective, images))
             if self._usecase.model == "full-length":
                 views = [self._most_suspicious(view, random) for view in views]
-                sound = _prepared(
-                    [images[at] for at in random.choice(good, len(batch))] if good else [],
-                    self._usecase,
-                    model.facts,
-                )
-                for index, scan in enumerate(sound):
+                sound = [good[at] for at in random.choice(len(good), len(images))] if good else []
+                for index, scan in enumerate(_prepared(sound, self._usecase, facts)):
                     window = _window(_varied(scan, random), random.uniform(0, scan.shape[1]))
-                    views.append(
-                        with_flaw(scans.as_batch([window])[0], random, SMALLEST_FLAW)[..., 0]
-                        if index % 2
-                        else window
-                    )
-                    labels.append(bool(index % 2))
+                    if flawed := bool(index % 2):
+                        window = with_flaw(scans.as_batch([window])[0], random, SMALLEST_FLAW)[..., 0]
+                    views.append(window)
+                    labels.append(flawed)
             cells = _logits(network, scans.as_batch(views)).flatten(1)
             logits = cells.topk(min(scans.STRONGEST_CELLS, cells.shape[1])).values.mean(1)
             yield torch.nn.functional.binary_cross_entropy_with_logits(
@@ -155,24 +147,12 @@ class Score(Phase):
 
     def absorb(self, step: Step, facts: Arrays, sums: Arrays) -> Outcome:
         good, defective = sums["good"], sums["defective"]
-        auroc, threshold = grading.auroc_of_counts(good, defective), 0.0
-        metrics = Metrics(
-            score=None, unscored=[name for name in ("good", "defective") if not sums[name].any()]
-        )
-        if auroc is not None:
-            escapes, false_rejects = defective.cumsum() / defective.sum(), 1 - good.cumsum() / good.sum()
-            if min(good.sum(), defective.sum()) >= FEWEST_OF_EACH:
-                best = np.flatnonzero(escapes + false_rejects <= (escapes + false_rejects).min() + 1e-9)
-                threshold = float(np.clip(grading.EDGES[best[len(best) // 2]], -LARGEST_SHIFT, LARGEST_SHIFT))
-            at = np.searchsorted(grading.EDGES, threshold)
-            figures = {
-                "AUROC": round(auroc, 3),
-                "escapes": round(escapes[at], 2),
-                "false rejects": round(false_rejects[at], 2),
-            }
-            metrics = Metrics(score=round(auroc, 4), by_class={"defective": figures})
-        return Outcome(
-            {"threshold": np.array([threshold])},
-            metrics=metrics,
-            finished=self.usecase.training.is_reached(auroc),
-        )
+        threshold = 0.0
+        if min(good.sum(), defective.sum()) >= FEWEST_OF_EACH:
+            mistakes = defective.cumsum() / defective.sum() + 1 - good.cumsum() / good.sum()
+            best = np.flatnonzero(mistakes <= mistakes.min() + 1e-9)
+            threshold = float(np.clip(grading.EDGES[best[len(best) // 2]], -LARGEST_SHIFT, LARGEST_SHIFT))
+        passed = 1 + int(grading.EDGES.searchsorted(threshold))
+        metrics = grading.metrics_of(good, defective, passed, passed)
+        finished = self.usecase.training.is_reached(metrics.score)
+        return Outcome({"threshold": np.array([threshold])}, metrics=metrics, finished=finished)

@@ -8,7 +8,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fedinspect.datasets.images import Picture, Pixels, Size, fitted_size, stretch
+from fedinspect.datasets.images import (
+    MAX_PIXELS,
+    BrokenImageError,
+    Picture,
+    Pixels,
+    Size,
+    fitted_size,
+    stretch,
+)
 from fedinspect.shared_models.seam.settings import CELL, Model, SeamUseCase
 from fedinspect.shared_models.task import Arrays
 
@@ -44,11 +52,10 @@ def is_upright(picture: Picture) -> bool:
 def tones_of(picture: Picture) -> NDArray[np.uint8]:
     """Return the scan lying, grey, normalised to its maximum and gamma-corrected, as in the paper."""
     source: Any = picture.pixels if picture.deep is None else picture.deep
-    grey: Any = cv2.cvtColor(source, cv2.COLOR_RGB2GRAY)
+    grey: Any = cv2.cvtColor(source, cv2.COLOR_RGB2GRAY) if source.ndim == 3 else source
     grey = cv2.transpose(grey) if is_upright(picture) else grey
-    brightest = max(1, int(grey.max()))
-    curve = np.rint(255 * (np.arange(brightest + 1) / brightest) ** GAMMA).astype(np.uint8)
-    return np.asarray(curve.take(grey))
+    levels = np.arange(np.iinfo(grey.dtype).max + 1) / max(1, int(grey.max()))
+    return np.asarray(cv2.LUT(grey, np.rint(255 * levels.clip(max=1) ** GAMMA).astype(np.uint8)))
 
 
 def _sharpened(scan: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -64,6 +71,10 @@ def prepare(picture: Picture, model: Model, canvas: Size) -> NDArray[np.uint8]:
     size = tones.shape[1], tones.shape[0]
     if model == "full-length":
         length = max(2, round(size[0] * canvas[1] / size[1] / CELL)) * CELL
+        if length * canvas[1] > MAX_PIXELS:
+            raise BrokenImageError(
+                f"a scan of {size[0]} x {size[1]} is too long for a working height of {canvas[1]}; cut it up"
+            )
         return _sharpened(stretch(tones, (length, canvas[1])))
     width, height = canvas if model == "shrink" else fitted_size(size, canvas)
     square, top = np.zeros(canvas[::-1], np.uint8), (canvas[1] - height) // 2
