@@ -23,6 +23,7 @@ from fedinspect.files import replacing, require_outside
 from fedinspect.progress import progress_bar, tracked
 from fedinspect.shared_models.inspection import Inspection, Inspector, open_inspector
 from fedinspect.shared_models.release import Release
+from fedinspect.shared_models.tasks import parse_usecase
 from fedinspect.threads import ahead
 
 _DRAWN_SIDES = (480, 1600)
@@ -73,7 +74,7 @@ def predict(
     """
     if out:
         require_outside(out, inputs)
-    if Release.open(releases[0]).manifest.usecase.get("task") == "process":
+    if parse_usecase(Release.open(releases[0]).manifest.usecase, releases[0]).noun == "rows":
         yield from _tables([open_inspector(release) for release in releases], inputs, renames or {}, out)
         return
     files = _files(inputs)

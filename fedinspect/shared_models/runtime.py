@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from fedinspect.errors import UserError
 
@@ -63,7 +64,7 @@ class _OneBlasThread:
 
     @cached_property
     def _libraries(self) -> Any:
-        return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
+        return ThreadpoolController().select(user_api="blas")
 
     def __enter__(self) -> None:
         with self._lock:

@@ -1,6 +1,6 @@
 """The use case of an anomaly detector."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -28,9 +28,7 @@ class AnomalyUseCase(UseCase):
     detector: Sha256 | None = None
     regions: int = Field(1, ge=1, le=100)
 
-    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
-        if not isinstance(earlier, AnomalyUseCase):
-            return "it is for another task"
+    def _obstacle(self, earlier: Self) -> str | None:
         same = (earlier.model, earlier.detector) == (self.model, self.detector)
         return None if same else "its model or its detector is another"
 

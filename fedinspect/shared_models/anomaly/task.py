@@ -16,8 +16,8 @@ from fedinspect.shared_models.anomaly.views import Views
 from fedinspect.shared_models.backbones import PATCH_BACKBONE
 from fedinspect.shared_models.bit_depth import released_depths
 from fedinspect.shared_models.grading import gate_figures
-from fedinspect.shared_models.network_task import RANDOM, NetworkTask, canvas_of, pretrain
-from fedinspect.shared_models.release import Origin, Release
+from fedinspect.shared_models.network_task import NetworkTask, canvas_of, pretrain
+from fedinspect.shared_models.release import RANDOM, Origin, Release
 from fedinspect.shared_models.task import Arrays, Export, Figure, Scoring, SharedModel, Sources, Step
 
 

@@ -1,6 +1,6 @@
 """The use case of a model that predicts quality from production parameters."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -23,6 +23,9 @@ class ProcessTraining(Training):
 
 
 class ProcessUseCase(UseCase):
+    noun: ClassVar[Literal["images", "rows"]] = "rows"
+    trains_at_plants: ClassVar[bool] = False
+
     task: Literal["process"]
     training: ProcessTraining = ProcessTraining()
     model: Literal["neural", "linear"] = "neural"
@@ -37,9 +40,7 @@ class ProcessUseCase(UseCase):
             raise ValueError(f"the result '{self.result}' cannot also be a feature")
         return self
 
-    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
-        if not isinstance(earlier, ProcessUseCase):
-            return "it is for another task"
+    def _obstacle(self, earlier: Self) -> str | None:
         same = (earlier.model, list(earlier.features.items())) == (self.model, list(self.features.items()))
         return None if same else "its model or its features are others"
 

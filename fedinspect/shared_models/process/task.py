@@ -11,7 +11,7 @@ from fedinspect.shared_models.process import novelty, phases
 from fedinspect.shared_models.process.encoding import CLIPS
 from fedinspect.shared_models.process.network import Network
 from fedinspect.shared_models.process.settings import ProcessUseCase
-from fedinspect.shared_models.release import WEIGHTS, Origin, Release
+from fedinspect.shared_models.release import RANDOM, WEIGHTS, Origin, Release
 from fedinspect.shared_models.schedule import training_plan
 from fedinspect.shared_models.task import Export, Figure, Scoring, SharedModel, Sources, Step, Task
 from fedinspect.shared_models.tasks import require_continuable
@@ -41,9 +41,7 @@ class ProcessTask(Task):
     def start(self, seed: int, sources: Sources | None = None) -> tuple[SharedModel, Origin]:
         if sources and (sources.weights or sources.detector):
             raise UserError("A process model starts at random; leave out --weights and --detector.")
-        return SharedModel(self._network.at_random(seed), {}), Origin(
-            weights="random weights", licence="none"
-        )
+        return SharedModel(self._network.at_random(seed), {}), RANDOM
 
     def model_of(self, release: Release, seed: int = 0) -> SharedModel:
         require_continuable(self.usecase, release)

@@ -100,7 +100,7 @@ class Train(TrainingPhase[SeamNetwork]):
         network, facts = self._network(), model.facts
         good, defective = good_and_defective(local.training)
         lots = [[local.training.examples[at] for at in batch] for batch in batches]
-        if 0 < len(defective) < len(good):
+        if 0 < len(defective) < len(good) and not self._usecase.training.textbook:
             swapped = random.random(batches.shape) < (len(good) - len(defective)) / (2 * len(good))
             stand_ins = random.choice(len(defective), batches.shape)
             for lot, at in np.argwhere(swapped):

@@ -1,6 +1,6 @@
 """The use case of a seam classifier."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -21,9 +21,7 @@ class SeamUseCase(UseCase):
     pretrained: bool = True
     height: int | None = Field(None, ge=32, le=1024, multiple_of=CELL)
 
-    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
-        if not isinstance(earlier, SeamUseCase):
-            return "it is for another task"
+    def _obstacle(self, earlier: Self) -> str | None:
         return None if earlier.model == self.model else f"its model is {earlier.model}"
 
 

@@ -28,9 +28,8 @@ class SeamTask(NetworkTask[SeamNetwork]):
         }
 
     def _build(self) -> SeamNetwork:
-        return (FullLength if self.usecase.model == "full-length" else Inception)(
-            pretrained=self.usecase.pretrained
-        )
+        kind = FullLength if self.usecase.model == "full-length" else Inception
+        return kind(pretrained=self.usecase.pretrained and not self.usecase.training.textbook)
 
     def _initialise(self, module: SeamNetwork, sources: Sources) -> Origin:
         return pretrain(module.layers(), module.source, sources, wanted=self.usecase.pretrained)
