@@ -15,9 +15,11 @@ from filelock import FileLock, Timeout
 from fedinspect.database import Database
 from fedinspect.errors import UserError
 from fedinspect.files import new_folder, replacing
+from fedinspect.progress import tracked
 
 LOW_DISK_BYTES = 200 << 20
 _STATE = "state.sqlite"
+_AT_A_TIME = 1 << 18
 
 
 class Home:
@@ -81,18 +83,31 @@ class Home:
             scratch.touch(mode=0o600)
             # The database first: files are written before it names them, so none that it names is missed.
             self.database.copy_to(Path(staging, _STATE))
-            with tarfile.open(scratch, "w:gz", compresslevel=1) as archive:
-                archive.add(Path(staging, _STATE), f"{self.role}/{_STATE}")
-                for path in sorted(
-                    path for name in self.backed_up for path in (self.folder / name).rglob("*")
+            with scratch.open("wb") as out:
+                # Weights and pictures hardly shrink, so they follow in a second stream that is only stored.
+                with gzip.open(out, "wb", compresslevel=1) as stream:
+                    self._add(tarfile.TarFile(fileobj=stream, mode="w"), Path(staging), Path(_STATE))
+                with (
+                    gzip.open(out, "wb", compresslevel=0) as stream,
+                    tarfile.TarFile(fileobj=stream, mode="w", copybufsize=_AT_A_TIME) as archive,
                 ):
-                    name = path.relative_to(self.folder.parent)
-                    if path.is_file() and not any(part.startswith(".") for part in name.parts):
-                        # Sized by the open file, since a checkpoint may be replaced meanwhile.
-                        with suppress(FileNotFoundError), path.open("rb") as content:
-                            archive.addfile(
-                                archive.gettarinfo(arcname=name.as_posix(), fileobj=content), content
-                            )
+                    files = self._files_to_back_up()
+                    for path in tracked(files, "Backing up", len(files), "file"):
+                        with suppress(FileNotFoundError):
+                            self._add(archive, self.folder, path)
+
+    def _files_to_back_up(self) -> list[Path]:
+        found = (
+            path for name in self.backed_up for path in (self.folder / name).rglob("*") if path.is_file()
+        )
+        inside = (path.relative_to(self.folder) for path in found)
+        return sorted(path for path in inside if not any(part.startswith(".") for part in path.parts))
+
+    def _add(self, archive: tarfile.TarFile, folder: Path, path: Path) -> None:
+        """Sized by the open file, since a checkpoint may be replaced meanwhile."""
+        with (folder / path).open("rb") as content:
+            member = archive.gettarinfo(arcname=f"{self.role}/{path.as_posix()}", fileobj=content)
+            archive.addfile(member, content)
 
     @classmethod
     def restore(cls, file: Path, root: Path) -> Self:
@@ -102,13 +117,17 @@ class Home:
         with new_folder(folder) as scratch:
             scratch.chmod(0o700)
             try:
-                with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-                    for member in archive:
+                with (
+                    gzip.open(file) as stream,
+                    tarfile.TarFile(fileobj=stream, copybufsize=_AT_A_TIME) as archive,
+                ):
+                    for member in tracked(archive, "Restoring", 0, "file"):
                         role, _, member.name = member.name.partition("/")
                         if role != cls.role or not member.isfile():
                             raise UserError(f"{file} is not the backup of a {cls.role}.")
                         archive.extract(member, scratch, filter="data")
-                    stream.read()  # reaches the checksum
+                    if not stream.read():  # reaches the checksum, past the zeros that end an archive
+                        raise EOFError
             except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
                 raise UserError(f"{file} is damaged, or not a backup.") from error
             if not (scratch / _STATE).exists():

@@ -1,9 +1,11 @@
 import sqlite3
+import tarfile
 
 import pytest
 
 from fedinspect.database import Database
 from fedinspect.errors import UserError
+from fedinspect.files import write_file
 from fedinspect.server.home import CoordinatorHome
 
 FIRST = ("CREATE TABLE parts (name TEXT)", "INSERT INTO parts VALUES ('kept')")
@@ -19,6 +21,31 @@ def test_migrations_keep_the_data_and_apply_whole_or_not_at_all(tmp_path):
     ]
     with pytest.raises(UserError, match="newer version"):
         Database(file, [FIRST])
+
+
+def test_backup_is_an_ordinary_archive_and_a_damaged_one_restores_nothing(tmp_path):
+    home, file = CoordinatorHome.open(tmp_path / "old", create=True), tmp_path / "backup.tgz"
+    home.audit.record("invited", plant="a")
+    write_file(home.checkpoint_file(1), weights := bytes(range(256)) * 4001)
+    home.backup(file)
+    with tarfile.open(file) as archive:
+        assert archive.extractfile("coordinator/checkpoints/1.safetensors").read() == weights
+    restored = CoordinatorHome.restore(file, tmp_path / "new")
+    assert (restored.audit.verify()[0], restored.checkpoint_file(1).read_bytes()) == (2, weights)
+
+    whole = file.read_bytes()
+    first_stream = whole.index(b"\x1f\x8b\x08", 100)
+    for damaged in (
+        whole[:-9],
+        whole[:first_stream],
+        whole[:500_000] + b"xx" + whole[500_002:],
+        b"",
+        b"text",
+    ):
+        file.write_bytes(damaged)
+        with pytest.raises(UserError, match="damaged"):
+            CoordinatorHome.restore(file, tmp_path / "none")
+        assert not CoordinatorHome.exists(tmp_path / "none")
 
 
 @pytest.mark.parametrize(
