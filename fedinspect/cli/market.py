@@ -1,6 +1,8 @@
 """The customer's commands."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -143,6 +145,8 @@ def run(usecase: UseCaseId, image: Image = None, port: Port = None, home: Home =
     state = _open(home)
     if not image:
         command = service.prepare_local(state, usecase, port=port)
+        if sys.platform == "win32":  # where exec returns at once, and leaves the new process behind
+            raise typer.Exit(subprocess.call(command))  # noqa: S603
         os.execv(command[0], command)  # noqa: S606
     started = service.start_container(state, usecase, image, port=port)
     say(f"The container {started.container} is running. Try it:")

@@ -1,6 +1,7 @@
 """Brings a release in from a catalog or a file, checked against the pinned publisher."""
 
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -181,12 +182,22 @@ def _take(
         release, fetched = _write(home.model_folder(usecase), head, read, source)
         home.keep(wanted.model_copy(update={"service": earlier and earlier.service}))
         if not now or now.name != release.name:
-            with replacing(home.current(usecase), durable=False) as link:
-                link.symlink_to(release.name)
+            _link(home.current(usecase), release.folder)
             for other in release.folder.parent.iterdir():
                 if other.name not in (CURRENT, release.name, now and now.name):
                     shutil.rmtree(other, ignore_errors=True)
     return Taken(release, now.name if now else None, fetched)
+
+
+def _link(link: Path, folder: Path) -> None:
+    if sys.platform == "win32":  # a symbolic link needs special rights there, and cannot be replaced
+        from _winapi import CreateJunction
+
+        link.unlink(missing_ok=True)
+        CreateJunction(str(folder), str(link))
+    else:
+        with replacing(link, durable=False) as scratch:
+            scratch.symlink_to(folder.name)
 
 
 def _write(models: Path, head: Head, read: Read, source: object) -> tuple[Release, int]:

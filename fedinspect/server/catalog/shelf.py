@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -53,7 +54,8 @@ def remove(home: CoordinatorHome, releases: Iterable[str]) -> None:
                 continue
             home.database.run("DELETE FROM catalog WHERE release = ?", release)
             home.audit.record("unpublished", release=release)
-        package_file(home, release).unlink(missing_ok=True)
+        with suppress(OSError):  # Windows keeps a file that is being sent; no request can reach it now
+            package_file(home, release).unlink()
 
 
 def offers(home: CoordinatorHome, name: str | None = None) -> dict[Offer, bool]:
