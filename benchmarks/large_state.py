@@ -12,6 +12,7 @@ from fedinspect.federation.documents import CheckIn, Invite
 from fedinspect.federation.hours import Hours
 from fedinspect.federation.signing import PlantKey, fingerprint
 from fedinspect.server import enrolment, registry, usecases
+from fedinspect.server.audit import _link
 from fedinspect.server.catalog import customers, publishing
 from fedinspect.server.checkpoint import Progress
 from fedinspect.server.home import CoordinatorHome
@@ -41,7 +42,7 @@ class Size:
         return [f"plant-{number:03}" for number in range(self.plants)]
 
 
-SIZES = {"small": Size(3, 1, 3, 400, 6, 19, 1000), "large": Size(500, 20, 600, 100_000, 200, 400, 1_000_000)}
+SIZES = {"small": Size(3, 1, 3, 400, 6, 19, 1000), "large": Size(500, 20, 600, 100_000, 200, 200, 1_000_000)}
 
 
 def fill_coordinator(home: CoordinatorHome, size: Size, scratch: Path) -> None:
@@ -60,9 +61,7 @@ def fill_coordinator(home: CoordinatorHome, size: Size, scratch: Path) -> None:
             enrolment.enrol(home, token, key)
             Presence(home, 30).check_in(key, said)
             customers.new_token(home, plant)
-        for number in range(size.audit_entries):
-            plants = size.names[:_IN_A_ROUND]
-            home.audit.record("round", run=1, phase="train", round=number, plants=plants, left_out={})
+        _fill_audit(home, size)
 
     for run in range(1, size.runs + 1):
         name = list(settings)[(run - 1) % size.usecases]
@@ -74,6 +73,16 @@ def fill_coordinator(home: CoordinatorHome, size: Size, scratch: Path) -> None:
         _enter_run(home, run, release, size)
         if run % 3 == 1:
             publishing.publish(home, name)
+
+
+def _fill_audit(home: CoordinatorHome, size: Size) -> None:
+    """As `record` would, but with only the end signed."""
+    count, link = home.audit.verify()
+    details = json.dumps({"run": 1, "phase": "train", "plants": size.names[:_IN_A_ROUND], "left_out": {}})
+    for number in range(count + 1, size.audit_entries + 1):
+        entry = (number, "2026-01-02T03:04:05+00:00", "round", details)
+        home.database.run("INSERT INTO audit VALUES (?, ?, ?, ?, ?)", *entry, link := _link(link, *entry))
+    home.database.set(audit_signature=home.signer.sign("audit", link.encode()))
 
 
 def _enter_run(home: CoordinatorHome, run: int, release: Release, size: Size) -> None:

@@ -24,6 +24,10 @@ def disk_megabytes(folder: Path) -> float:
     return round(total / 1e6, 1)
 
 
+def processor_seconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", type=int, default=50)
@@ -43,6 +47,9 @@ def main() -> None:
         waiting = federation.train("idle")
         until(lambda: federation.run(waiting)["note"])
         processes = [psutil.Process(federation.processes["coordinator"].pid), federation.superlink()]
+        agents = [psutil.Process(federation.processes[name].pid) for name in names]
+        parties = {"coordinator": processes[:1], "superlink": processes[1:], "agents": agents}
+        before = {party: processor_seconds(own) for party, own in parties.items()}
         run, memory, disk, superlink = federation.train(), {}, {}, 0
         while runs.is_active(federation.home, run):
             done = federation.run(run)["round"]
@@ -55,6 +62,10 @@ def main() -> None:
             state=ended["state"],
             fewest_plants_in_a_round=min(len(entry["plants"]) for entry in federation.rounds(run)),
             seconds_a_round=round(ended["seconds"] / options.rounds, 1),
+            processor_seconds_a_round={
+                party: round((processor_seconds(own) - before[party]) / options.rounds, 1)
+                for party, own in parties.items()
+            },
             upload_megabytes_a_plant_a_round=round(
                 ended["upload_bytes"] / options.plants / options.rounds / 1e6, 3
             ),

@@ -44,6 +44,7 @@ class Stopwatch:
         started = self._now()
         yield
         self.seconds[name] = round(self._now() - started, 2)
+        print(f"{self.seconds[name]:6.2f}  {name}", file=sys.stderr)
 
     def command(self, name: str, *arguments: object, home: Path | None = None) -> str:
         """Of `name`, what stands before a comma is the command."""
@@ -94,7 +95,16 @@ def in_a_browser(watch: Stopwatch, release: str) -> None:
     home = watch.running.home
     with httpx.Client(base_url=home.database.setting("pages_url"), trust_env=False, timeout=60) as http:
         http.post("/login", data={"password": watch.command("server password")})
-        for path in ("/", "/releases", "/invites", "/audit", "/audit?before=300", "/metrics", "/health"):
+        for path in (
+            "/",
+            "/plants",
+            "/releases",
+            "/invites",
+            "/audit",
+            "/audit?before=300",
+            "/metrics",
+            "/health",
+        ):
             watch.page(f"operator's {path}", http, path)
     tls = ssl.create_default_context(cafile=home.folder / "keys" / "authority.crt")
     with httpx.Client(base_url=home.database.setting("url"), verify=tls, trust_env=False, timeout=60) as http:

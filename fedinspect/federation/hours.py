@@ -1,10 +1,11 @@
 """Training hours, such as `Mon-Fri 18:00-06:00, Sat-Sun`."""
 
 import re
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import and_
 from typing import Self
 
@@ -31,15 +32,7 @@ class Hours:
         """Read periods in this machine's local time. One that passes midnight belongs to its first day."""
         if not text or text.strip().lower() == "always":
             return cls()
-        local = {slot for period in re.split("[,;]", text) for slot in _local_slots(period)}
-        first = int(now // SLOT_SECONDS)
-        slots = 0
-        for slot in range(first, first + _SLOTS):
-            time = datetime.fromtimestamp(slot * SLOT_SECONDS)
-            slots |= (
-                time.weekday() * _SLOTS_A_DAY + time.hour * 4 + time.minute // 15 in local
-            ) << slot % _SLOTS
-        return cls(slots)
+        return cls(_week_from(int(now // SLOT_SECONDS), text, time.tzname))
 
     @classmethod
     def common(cls, each: Iterable["Hours"]) -> Self:
@@ -61,6 +54,19 @@ class Hours:
                     return now + work
                 work -= left
             now += left
+
+
+@lru_cache(1)
+def _week_from(first: int, text: str, _zone: tuple[str, str]) -> int:
+    """An agent asks before each poll."""
+    local = {slot for period in re.split("[,;]", text) for slot in _local_slots(period)}
+    slots = 0
+    for slot in range(first, first + _SLOTS):
+        clock = datetime.fromtimestamp(slot * SLOT_SECONDS)
+        slots |= (
+            clock.weekday() * _SLOTS_A_DAY + clock.hour * 4 + clock.minute // 15 in local
+        ) << slot % _SLOTS
+    return slots
 
 
 def _local_slots(period: str) -> list[int]:

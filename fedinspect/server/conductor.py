@@ -16,14 +16,14 @@ from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.server.gate import collect_votes, objection
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.oversight import FleetOversight, RunInterruptedError, show
-from fedinspect.server.presence import Presence
+from fedinspect.server.presence import Presence, some_of
 from fedinspect.server.rounds import RoundLoop, aggregator_for
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.tasks import make_task
 
 
 def _left_unscored(plants: list[str]) -> str:
-    names = ", ".join(plants)
+    names = some_of(plants)
     return names and (
         f"Its scores and thresholds leave out {names}: fewer plants than their minimum hold out data like "
         "theirs."

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from fedinspect.federation.flower.envelopes import ParcelGrid
 from fedinspect.federation.messages import Ballot, Vote
 from fedinspect.server.exchange import MALFORMED, Broadcast
+from fedinspect.server.presence import some_of
 from fedinspect.server.rounds import RoundLoop
 from fedinspect.shared_models.task import SharedModel
 
@@ -50,5 +51,5 @@ def objection(votes: Mapping[str, Vote]) -> str | None:
     if not voters[Vote.AGAINST] and len(voters[Vote.FOR]) >= (2 * warnings if warnings > 1 else warnings):
         return None
     return "; ".join(
-        meaning.format(", ".join(voters[kind])) for kind, meaning in _MEANINGS.items() if voters[kind]
+        meaning.format(some_of(voters[kind])) for kind, meaning in _MEANINGS.items() if voters[kind]
     )

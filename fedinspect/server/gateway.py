@@ -116,9 +116,11 @@ class Gateway:
 
     async def _check_in(self, request: Request) -> Response:
         key, body = await self._from_plant(request)
-        said = CheckIn.model_validate_json(body)
-        await run_in_threadpool(self._presence.check_in, key, said)
-        standing = Standing(
+        return _document(await run_in_threadpool(self._standing, key, CheckIn.model_validate_json(body)))
+
+    def _standing(self, key: str, said: CheckIn) -> Standing:
+        self._presence.check_in(key, said)
+        return Standing(
             time=time.time(),
             interval=self._presence.patience / 6,
             usecases={name: signed.hash for name, signed in usecases.offered(self._home).items()},
@@ -128,7 +130,6 @@ class Gateway:
                 if name in said.contributions
             },
         )
-        return _document(standing)
 
     async def _usecase(self, request: Request) -> Response:
         await self._from_plant(request)

@@ -18,7 +18,7 @@ from fedinspect.server import runs
 from fedinspect.server.checkpoint import Progress
 from fedinspect.server.exchange import EXPOSED, Oversight
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.presence import Member, Presence, members, willing
+from fedinspect.server.presence import Member, Presence, members, some_of, willing
 from fedinspect.shared_models.task import Step
 
 MOST_FAILED_TRIES = 3
@@ -55,7 +55,7 @@ class FleetOversight(Oversight):
         """The plants, with their minimums, that could make no sum; and those of them that were exposed."""
         self.unscored: list[str] = []
         """The plants whose data the last step had to leave out."""
-        self._round_seconds = 0.0
+        self._round_seconds = self._next_look = 0.0
         self._failed_tries = 0
         self._shown: object = None
 
@@ -94,22 +94,21 @@ class FleetOversight(Oversight):
             }
             free = [m for m in alive if m.name in lines and not lines[m.name].overdue]
             chosen = {m.name: m for m in willing(m for m in free if not only or m.name in only)}
+            ready = {member.name for member in free}
+            others = [member.name for member in everyone if member.name not in ready]
             connecting = [member.name for member in alive if member.name not in lines]
             if closed and common.slots:
                 waiting_since = time.monotonic()
                 self._show("Paused outside training hours.", closed)
-            elif missing := sorted({*only} - {member.name for member in free}):
+            elif missing := sorted({*only} - ready):
                 self._show("A step was unmasked and then lost; only the same plants may repeat it.", missing)
             elif len(chosen) < self.quorum:
                 self._show(
                     self._too_few(free, len(everyone)) + " Their hours never overlap." * (not common.slots),
-                    [member.name for member in everyone if member not in free],
+                    others,
                 )
             elif {name: member.minimum for name, member in chosen.items()} == self._stuck[0]:
-                self._show(
-                    _too_few_add(chosen[name] for name in self._stuck[1]),
-                    [member.name for member in everyone if member not in free],
-                )
+                self._show(_too_few_add(chosen[name] for name in self._stuck[1]), others)
             elif connecting and time.monotonic() - waiting_since < self._presence.patience:
                 self._show("Waiting for plants to connect.", connecting)
             else:
@@ -129,36 +128,39 @@ class FleetOversight(Oversight):
                 f"Waiting for a quorum: {len(ready)} of {self.quorum} plants are ready; "
                 f"{contributing} contribute."
             )
-        wishes = ", ".join(f"{m.name} asks for {m.minimum}" for m in ready if m not in willing(ready))
+        met = {member.name for member in willing(ready)}
+        wishes = _wishes(member for member in ready if member.name not in met)
         return (
             f"Waiting for more plants: {len(ready)} are ready, and {wishes}. A plant sets that with "
             "'client contribute --min-plants'."
         )
 
     def given_up(self, step: Step, silent: Collection[str], seconds: float) -> Mapping[str, str]:
-        self._carry_on()
-        if not silent:
+        """Called for each reply, so it looks at all the plants only now and then."""
+        if not silent or time.monotonic() < self._next_look:
             return {}
+        self._next_look = time.monotonic() + 2 * _TICK
+        self._carry_on()
         if seconds > _SLOW:
             self._show("Plants are working.", sorted(silent))
         still = {member.key: member for member in self._members()}
         nodes = {name: self._board.lines[self._chosen[name].key].node for name in silent}
-        reasons = {}
+        reasons, waits = {}, self.grid.waits()
         for name, node in nodes.items():
             member = still.get(self._chosen[name].key)
             if (
                 member is None
                 or self._presence.is_away(member.key)
-                or (not member.hours.is_open(time.time()) and not self.grid.is_working(node))
+                or (not member.hours.is_open(time.time()) and not waits[node].is_taken)
             ):
                 reasons[name] = AWAY
-            elif self.grid.seconds_on(node) > self._run.deadline:
+            elif waits[node].seconds > self._run.deadline:
                 reasons[name] = f"it did not answer within the deadline of {self._run.deadline:g} s"
         self.grid.withdraw({nodes[name] for name in reasons})
         return reasons
 
     def step_failed(self, step: Step, failures: Mapping[str, str]) -> None:
-        reasons = "; ".join(f"{plant}: {reason}" for plant, reason in sorted(failures.items()))
+        reasons = "; ".join(_by_reason(failures))
         log.warning("Run %d: too few plants finished round %d. %s", self._run.id, step.round + 1, reasons)
         if exposed := sorted(plant for plant, reason in failures.items() if reason == EXPOSED):
             answered = (m for m in self._chosen.values() if failures.get(m.name, EXPOSED) == EXPOSED)
@@ -218,8 +220,12 @@ class FleetOversight(Oversight):
             )
 
 
+def _wishes(plants: Iterable[Member]) -> str:
+    return some_of([f"{member.name} asks for {member.minimum}" for member in plants])
+
+
 def _too_few_add(exposed: Iterable[Member]) -> str:
-    wishes = ", ".join(f"{member.name} asks for {member.minimum}" for member in exposed)
+    wishes = _wishes(exposed)
     return (
         f"Waiting for more plants with labelled defects, since no other kind hides these: {wishes}. "
         "A plant sets that with 'client contribute --min-plants'."
@@ -227,7 +233,14 @@ def _too_few_add(exposed: Iterable[Member]) -> str:
 
 
 def _without(failures: Mapping[str, str]) -> str:
-    return " ".join(f"Without {plant}: {reason}." for plant, reason in sorted(failures.items()))
+    return " ".join(f"Without {reason}." for reason in _by_reason(failures))
+
+
+def _by_reason(failures: Mapping[str, str]) -> list[str]:
+    plants: dict[str, list[str]] = {}
+    for plant, reason in sorted(failures.items()):
+        plants.setdefault(reason, []).append(plant)
+    return [f"{some_of(names)}: {reason}" for reason, names in plants.items()]
 
 
 def show(home: CoordinatorHome, run: int, note: str, waiting_for: Collection[str] = ()) -> None:

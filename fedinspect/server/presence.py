@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from fedinspect.federation.documents import CheckIn
 from fedinspect.federation.hours import Hours
 from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.server.home import CoordinatorHome
+
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,12 @@ def members(home: CoordinatorHome, usecase: str, usecase_hash: str) -> list[Memb
         )
         for row in rows
     ]
+
+
+def some_of(plants: Sequence[str]) -> str:
+    """Name plants within one line, however many there are."""
+    more = len(plants) - _MOST_NAMED
+    return ", ".join(plants[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
 
 
 def willing(plants: Iterable[Member]) -> list[Member]:

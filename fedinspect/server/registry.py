@@ -26,6 +26,17 @@ def current(home: CoordinatorHome, usecase: str) -> Release | None:
     return Release.open(home.release_folder(usecase, pointer["version"])) if pointer else None
 
 
+def current_names(home: CoordinatorHome) -> dict[str, str]:
+    return dict(
+        home.database.run("SELECT usecase, name FROM pointers JOIN releases USING (usecase, version)")
+    )
+
+
+def is_held(home: CoordinatorHome, name: str) -> bool:
+    rows = home.database.rows("SELECT held_because FROM releases WHERE name = ?", name)
+    return bool(rows) and all(row["held_because"] for row in rows)
+
+
 def releases(home: CoordinatorHome) -> list[dict[str, Any]]:
     rows = home.database.rows(
         """SELECT releases.*, runs.votes,

@@ -14,7 +14,7 @@ from fedinspect.progress import log, progress_bar
 from fedinspect.server import enrolment, registry, usecases
 from fedinspect.server.checkpoint import Progress
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.presence import members
+from fedinspect.server.presence import members, some_of
 
 RUNS_SHOWN = 20
 _STALLED_SECONDS = 10
@@ -26,7 +26,7 @@ def status(home: CoordinatorHome) -> dict[str, Any]:
     database, running, free = home.database, home.is_running(), home.free_bytes()
     hashes = {name: signed.hash for name, signed in usecases.offered(home).items()}
     plants = plant_states(home)
-    current = {row["usecase"]: row["name"] for row in registry.releases(home) if row["state"] == "current"}
+    current = registry.current_names(home)
     latest = database.rows("SELECT id FROM runs ORDER BY state = 'running' DESC, id DESC LIMIT ?", RUNS_SHOWN)
     problems = []
     if not running:
@@ -34,7 +34,7 @@ def status(home: CoordinatorHome) -> dict[str, Any]:
     if free < LOW_DISK_BYTES:
         problems.append(f"The disk is nearly full ({free >> 20} MB free); runs wait until they can write.")
     if waiting := [plant["name"] for plant in plants if plant["state"] == "unconfirmed"]:
-        problems.append(f"After the restore, confirm or revoke: {', '.join(waiting)}.")
+        problems.append(f"After the restore, confirm or revoke: {some_of(waiting)}.")
     return {
         "running": running,
         "url": database.setting("url"),
@@ -47,7 +47,7 @@ def status(home: CoordinatorHome) -> dict[str, Any]:
                 "id": name,
                 "hash": digest,
                 "release": current.get(name),
-                "plants": [m.name for m in members(home, name, digest)],
+                "plants": [p["name"] for p in plants if p["state"] != "revoked" and name in p["contributes"]],
             }
             for name, digest in hashes.items()
         ],
@@ -117,16 +117,16 @@ def run_status(home: CoordinatorHome, run: int) -> dict[str, Any]:
 
 def summary(run: dict[str, Any]) -> str:
     """Return a run's note, with whom it waits for, the votes, and whom it leaves out."""
-    waiting = f" Waiting for {', '.join(run['waiting_for'])}." if run["waiting_for"] else ""
+    waiting = f" Waiting for {some_of(run['waiting_for'])}." if run["waiting_for"] else ""
     votes = f" Votes {tally(run['votes'])}." if run["votes"] else ""
-    without = f" Leaves out {', '.join(run['excluded'])}." if run["excluded"] else ""
+    without = f" Leaves out {some_of(run['excluded'])}." if run["excluded"] else ""
     return f"{run['note']}{waiting}{votes}{without}".strip()
 
 
 def tally(votes: Mapping[str, str]) -> str:
     """Return a candidate's votes, such as `against: north; for: south, west`."""
     kinds = sorted(set(votes.values()))
-    return "; ".join(f"{kind}: {', '.join(p for p, vote in votes.items() if vote == kind)}" for kind in kinds)
+    return "; ".join(f"{kind}: {some_of([p for p, vote in votes.items() if vote == kind])}" for kind in kinds)
 
 
 def wait_for_run(home: CoordinatorHome, run: int) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from flwr.app import Error, Message
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
@@ -18,6 +19,11 @@ from fedinspect.federation.flower.switchboard import Delivery, Line, Switchboard
 
 _LONGEST_WAIT = 0.25
 _SERVER = Node(node_id=SUPERLINK_NODE_ID)
+
+
+class Wait(NamedTuple):
+    is_taken: bool
+    seconds: float
 
 
 class LinkGrid(ParcelGrid):
@@ -81,21 +87,17 @@ class LinkGrid(ParcelGrid):
         for name in ready:
             yield self._close(name)
 
-    def is_working(self, node: int) -> bool:
-        """Tell whether a node has picked up its instruction."""
-        own = (line.deliveries[name] for name, (line, _) in self._sent.items() if line.node == node)
-        return any(delivery.state != "queued" for delivery in own)
-
-    def seconds_on(self, node: int) -> float:
-        """Return how long a node has had for its instruction. Work for another run does not count."""
-        name, line = next((name, line) for name, (line, _) in self._sent.items() if line.node == node)
+    def waits(self) -> dict[int, Wait]:
+        """Return how each node stands with its instruction. Time spent on another run does not count."""
+        found, now = {}, time.monotonic()
         with self._board.changed:
-            delivery = line.deliveries[name]
-            if delivery.state == "queued" and any(
-                other.state == "taken" for other in line.deliveries.values()
-            ):
-                delivery.since = time.monotonic()
-        return time.monotonic() - delivery.since
+            for name, (line, _) in self._sent.items():
+                delivery = line.deliveries[name]
+                queued = delivery.state == "queued"
+                if queued and any(other.state == "taken" for other in line.deliveries.values()):
+                    delivery.since = now
+                found[line.node] = Wait(not queued, now - delivery.since)
+        return found
 
     def withdraw(self, nodes: Collection[int] | None = None) -> None:
         """Give up on what these nodes, or all, have yet to answer, and free its memory."""

@@ -34,8 +34,7 @@ def publish(
         raise UserError("--version goes with a use case's id, not with a folder or a file.")
     folder = source if isinstance(source, Path) else _released(home, source, version)
     shipment = read_release(folder, publisher)
-    states = {row["state"] for row in registry.releases(home) if row["name"] == shipment.name}
-    if states == {"held"}:
+    if registry.is_held(home, shipment.name):
         raise UserError(
             f"{shipment.name} was held back, so it cannot be published. 'server releases' says why."
         )

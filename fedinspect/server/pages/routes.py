@@ -17,7 +17,7 @@ from fedinspect.server import enrolment, registry
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.pages.metrics import federation_metrics
 from fedinspect.server.pages.password import operator_logins
-from fedinspect.server.status import status
+from fedinspect.server.status import plant_states, status, summary, tally
 from fedinspect.web.gauges import prometheus_text
 from fedinspect.web.html import page_response
 from fedinspect.web.request_bodies import read_form
@@ -34,10 +34,12 @@ class OperatorPages:
         self._home, self._superlink_up, self._private = home, superlink_up, private
         self._logins = operator_logins(home, https=not private)
         self._templates = page_templates(__package__)
+        self._templates.filters |= {"summary": summary, "tally": tally}
 
     def app(self) -> Starlette:
         routes = [
             Route("/", self._guarded(self._overview)),
+            Route("/plants", self._guarded(self._plants)),
             Route("/releases", self._guarded(self._releases)),
             Route("/invites", self._guarded(self._invites), methods=["GET", "POST"]),
             Route("/audit", self._guarded(self._audit)),
@@ -78,6 +80,9 @@ class OperatorPages:
     def _overview(self, request: Request, _form: dict[str, str]) -> Response:
         return self._render(request, "overview", status=status(self._home))
 
+    def _plants(self, request: Request, _form: dict[str, str]) -> Response:
+        return self._render(request, "plants", plants=plant_states(self._home))
+
     def _releases(self, request: Request, _form: dict[str, str]) -> Response:
         return self._render(request, "releases", releases=registry.releases(self._home))
 
@@ -104,7 +109,7 @@ class OperatorPages:
             _AUDIT_PAGE, before=int(before[:18]) if before.isdecimal() else 2**62
         )
         try:
-            (count, head), problem = self._home.audit.verify(), None
+            (count, head), problem = (0, "") if before else self._home.audit.verify(), None
         except UserError as error:
             (count, head), problem = (0, ""), str(error)
         return self._render(request, "audit", entries=entries, count=count, head=head, problem=problem)
