@@ -4,19 +4,25 @@ Settings were chosen on generated processes and on shuffles with seeds from 1000
 """
 
 import argparse
+import itertools
+import os
+import subprocess
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import polars as pl
 
 from benchmarks.report import report
 from fedinspect.client.sampling import LabResult, Policy, Sampler
-from fedinspect.datasets.scenes.drift import STEADY, drifting_process
+from fedinspect.datasets.scenes.moulding import FAULTS, moulded_parts, write_parts
 from fedinspect.shared_models.inspection import Inspection, Verdict
 from fedinspect.simulation.replay import Replay, replay
+from tests.rig.drift import STEADY, drifting_process
+from tests.rig.federation import COMMAND
 
 
 def mean_figures(replays: list[Replay]) -> dict[str, object]:
@@ -93,12 +99,48 @@ def speed() -> None:
         )
 
 
+def _timed_command(*words: object, **about: object) -> None:
+    started = time.perf_counter()
+    with subprocess.Popen([*COMMAND, "sampling", *map(str, words)], stdout=subprocess.DEVNULL) as child:
+        _, status, used = os.wait4(child.pid, 0)
+    assert not status
+    seconds, cpu = round(time.perf_counter() - started, 1), round(used.ru_utime + used.ru_stime, 1)
+    report(command=words[0], **about, seconds=seconds, cpu=cpu, megabytes=used.ru_maxrss >> 10)
+
+
+def long_replays() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for rows in (1000, 10_000, 100_000):
+            table = write_parts(Path(scratch, str(rows)), moulded_parts(FAULTS, rows, seed=7))
+            for drawn in (False, True):
+                options = ("--out", scratch) if drawn else ("--json",)
+                _timed_command("replay", table, *options, rows=rows, with_report=drawn)
+
+
+def piles(release: Path, images: Path) -> None:
+    """Pick from a folder's images, and from ten times as many, each of those at another brightness."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = sorted(images.rglob("*.jpg"))
+        for copies in (1, 10):
+            (pile := Path(scratch, str(copies))).mkdir()
+            for number, (file, shift) in enumerate(itertools.product(files, range(copies))):
+                cv2.imwrite(str(pile / f"{number}.jpg"), cv2.add(cv2.imread(str(file)), (3 * shift,) * 4))
+            _timed_command("pick", release, pile, "--out", f"{pile}-next", photos=copies * len(files))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["tables", "drift", "speed"])
-    parser.add_argument("--data", type=Path, help="for tables: the folder with lens-moulding and secom")
+    parser.add_argument("what", choices=["tables", "drift", "speed", "replay", "pick"])
+    parser.add_argument("--data", type=Path, help="the folder with lens-moulding and secom; for pick, JPEGs")
+    parser.add_argument("--release", type=Path, help="for pick")
     options = parser.parse_args()
-    {"tables": lambda: tables(options.data), "drift": drift, "speed": speed}[options.what]()
+    {
+        "tables": lambda: tables(options.data),
+        "drift": drift,
+        "speed": speed,
+        "replay": long_replays,
+        "pick": lambda: piles(options.release, options.data),
+    }[options.what]()
 
 
 if __name__ == "__main__":

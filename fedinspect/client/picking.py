@@ -9,8 +9,8 @@ from pathlib import Path
 
 from fedinspect.client.sampling import Why
 from fedinspect.client.sampling.ranking import rank
-from fedinspect.datasets.folders import files_under
-from fedinspect.datasets.images import IMAGE_SUFFIXES, read_picture
+from fedinspect.datasets.folders import pictures_under
+from fedinspect.datasets.images import size_in
 from fedinspect.datasets.labels.suggestions import FORMATS, IMAGE_FOLDER, Suggestion
 from fedinspect.errors import UserError, listing
 from fedinspect.files import data_folders, new_folder, require_outside, write_file
@@ -47,11 +47,7 @@ def pick(
     inspector = open_inspector(release, bulk=True)
     if inspector.takes != "image":
         raise UserError(f"{inspector.release.name} judges parameters, not photos.")
-    files = (
-        [file for file in files_under(photos) if file.suffix.lower() in IMAGE_SUFFIXES]
-        if photos.is_dir()
-        else []
-    )
+    files = pictures_under(photos) if photos.is_dir() else []
     if not files:
         raise UserError(f"{photos} is not a folder with photos.")
     known = (
@@ -87,7 +83,7 @@ def _export(picks: list[Pick], inspector: Inspector, out: Path, tool: str) -> No
             boxes = [
                 (found["class"], found["box"]) for found in one.inspection.findings.get("detections", ())
             ]
-            suggestions.append(Suggestion(name, read_picture(one.photo, enough=(1, 1)).size, boxes))
+            suggestions.append(Suggestion(name, size_in(one.photo.read_bytes()), boxes))
         if classes := list(inspector.release.manifest.usecase.get("classes", ())):
             for name, content in FORMATS[tool](suggestions, classes, inspector.release.name).items():
                 write_file(scratch / name, content)

@@ -96,6 +96,7 @@ class Replay:
     warm_up: int
     delay: int
     seed: int = 0
+    deliveries: int = playback.MOST_DELIVERIES
 
     @cached_property
     def seen(self) -> Sequence[Inspection]:
@@ -116,6 +117,7 @@ class Replay:
             delay=self.delay,
             proven=self.recording.proven,
             seed=self.seed,
+            deliveries=self.deliveries,
         )
         return list(tracked(chosen, "Replaying", len(self.defective), "part"))
 

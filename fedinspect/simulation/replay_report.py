@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fedinspect.client.sampling import Why, escape_rate
+from fedinspect.client.sampling import Sampler, Why, escape_rate
 from fedinspect.client.sampling.forest import Forest
 from fedinspect.files import write_file
 from fedinspect.pages import page_templates
@@ -16,6 +16,7 @@ from fedinspect.simulation.replay import Replay
 
 _FOLDS = 3
 _STAGES = 8
+_DELIVERIES = 4 * _STAGES
 _MOST_PARTS = 3000
 """After the warm-up, for the learning curves."""
 _POINTS = 300
@@ -34,7 +35,7 @@ def learning_curves(played: Replay) -> dict[str, Points]:
     after = np.arange(played.warm_up, min(len(played.seen), played.warm_up + _MOST_PARTS))
     defective = played.recording.defective
     after = after[[played.seen[at].features is not None for at in after.tolist()]]
-    warm_up = [at for at in range(played.warm_up) if played.seen[at].features is not None]
+    warm_up = [at for at in range(played.warm_up) if played.seen[at].features is not None][-Sampler.MEMORY :]
     if min(defective[after].sum(), (~defective[after]).sum()) < _FOLDS:
         return {}
     features = {at: played.seen[at].features for at in (*warm_up, *after)}
@@ -43,9 +44,8 @@ def learning_curves(played: Replay) -> dict[str, Points]:
     for fold in tracked(range(_FOLDS), "Learning curves", _FOLDS, "fold"):
         made, kept = after[folds != fold], after[folds == fold]
         unseen = np.array([features[at] for at in kept])
-        own = replace(
-            played, recording=played.recording.only(np.concatenate([np.arange(played.warm_up), made]))
-        )
+        recording = played.recording.only(np.concatenate([np.arange(played.warm_up), made]))
+        own = replace(played, recording=recording, deliveries=_DELIVERIES)
         for name, sent in own.sent.items():
             paid, points = made[np.array(sent, bool)], []
             for spent in np.linspace(0, len(paid), _STAGES).round().astype(int):

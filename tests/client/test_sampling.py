@@ -134,6 +134,13 @@ def test_a_result_counts_at_once_in_any_order_and_can_be_corrected():
     assert answer(range(162), True) is None
 
 
+def test_a_withdrawn_result_teaches_nothing():
+    sampler, rows = Sampler(Policy(), seed=0), normal(200)
+    for told, skilled in ((rows[:, 0] > 1, True), ([None] * 200, False)):
+        sampler.learn(map(LabResult, range(200), map(part, rows), told))
+        assert sampler.skilled == skilled
+
+
 def test_deciding_and_learning_may_overlap_and_odd_parts_do_no_harm():
     sampler, rows = Sampler(Policy(budget=0.5), seed=0), normal(600)
     odd = [Inspection(Verdict.OK, 0.1), part([np.nan] * 6), part([1, 2]), Inspection(Verdict.ERROR, None)]

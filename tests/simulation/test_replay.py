@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 from fedinspect.client.sampling import playback
-from fedinspect.datasets.scenes.drift import drifting_process
 from fedinspect.datasets.scenes.moulding import FAULTS, moulded_parts, write_parts
 from fedinspect.errors import UserError
 from fedinspect.simulation.replay import replay
+from tests.rig.drift import drifting_process
 from tests.rig.federation import REPOSITORY, command
 from tests.rig.process import process_release
 

@@ -22,12 +22,13 @@ def smart(
     delay: int,
     proven: bool = False,
     seed: int = 0,
+    deliveries: int = MOST_DELIVERIES,
 ) -> Iterator[Choice]:
     """Yield a choice for each part after the warm-up. A result is known once `delay` more parts are made."""
     sampler = Sampler(policy, proven=proven, seed=seed)
     first = range(max(0, warm_up - Sampler.MEMORY), warm_up)
     sampler.learn(LabResult(at, inspections[at], defective[at]) for at in first)
-    batch = max(1, round((len(inspections) - warm_up) * policy.budget / MOST_DELIVERIES))
+    batch = max(1, round((len(inspections) - warm_up) * policy.budget / deliveries))
     waiting = deque[int]()
     for now in range(warm_up, len(inspections)):
         if len(waiting) >= batch and waiting[batch - 1] + delay < now:

@@ -5,9 +5,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fedinspect.client.sampling.familiarity import is_duplicate
+from fedinspect.client.sampling.forest import Floats, Matrix
 from fedinspect.client.sampling.risk import RiskModel, describe
 from fedinspect.client.sampling.sampler import Why
 from fedinspect.shared_models.inspection import Inspection, Verdict
+
+_AT_ONCE = 256
+
+
+def _apart(parts: Matrix, others: Matrix) -> Floats:
+    """Return each part's squared distance to the nearest of the others."""
+    parts, others = parts - (centre := others.mean(axis=0)), others - centre
+    nearest = np.full(len(parts), np.inf)
+    for some in np.split(others, range(_AT_ONCE, len(others), _AT_ONCE)):
+        nearest = np.minimum(nearest, (np.einsum("ij,ij->i", some, some) - 2 * (parts @ some.T)).min(axis=1))
+    return np.asarray(nearest + np.einsum("ij,ij->i", parts, parts))
 
 
 def rank(pile: Sequence[Inspection], labelled: Sequence[Inspection] = ()) -> Iterator[tuple[int, Why]]:
@@ -28,10 +40,8 @@ def rank(pile: Sequence[Inspection], labelled: Sequence[Inspection] = ()) -> Ite
     merits = {
         Why.UNCERTAIN: np.where(rejected, -risks, risks),
         Why.DEFECTIVE: np.where(rejected, risks, -np.inf),
-        Why.NOVEL: np.full(len(parts), np.inf),
+        Why.NOVEL: _apart(features, taken[:count, :-2] if known else features.mean(axis=0)[None]),
     }
-    for centre in [part[:-2] for part in known] or [features.mean(axis=0)]:
-        np.minimum(merits[Why.NOVEL], ((features - centre) ** 2).sum(axis=1), out=merits[Why.NOVEL])
 
     while any(merit.max() > -np.inf for merit in merits.values()):
         for why, merit in merits.items():
@@ -41,9 +51,7 @@ def rank(pile: Sequence[Inspection], labelled: Sequence[Inspection] = ()) -> Ite
                 if not is_duplicate(parts[best], taken[:count], spread):
                     taken[count], count = parts[best], count + 1
                     np.minimum(
-                        merits[Why.NOVEL],
-                        ((features - features[best]) ** 2).sum(axis=1),
-                        out=merits[Why.NOVEL],
+                        merits[Why.NOVEL], _apart(features, features[best, None]), out=merits[Why.NOVEL]
                     )
                     yield places[best], why
                     break

@@ -54,7 +54,8 @@ class LabResult:
     part: Hashable
     """A second result for the same part corrects the first."""
     inspection: Inspection
-    defective: bool
+    defective: bool | None
+    """None withdraws the part's result."""
 
 
 class _History:
@@ -99,11 +100,6 @@ class Sampler:
     def skilled(self) -> bool:
         """False while it falls back to periodic sampling."""
         return self._model.skilled
-
-    @property
-    def allowance(self) -> int:
-        """How many parts it could send now."""
-        return max(0, int(self._budget.free))
 
     def decide(self, inspection: Inspection) -> Choice:
         """Call it once for every part, in the order of production."""
@@ -173,10 +169,13 @@ class Sampler:
             for result in results:
                 with self._deciding:
                     part = self._admit(result.inspection)
-                if part is not None:
+                if result.defective is None:
+                    self._results.pop(result.part, None)
+                elif part is not None:
                     self._results[result.part] = (part, result.defective)
             self._results = dict(list(self._results.items())[-self.MEMORY :])
             if not self._results or not (history := self._history):
+                self._model = RiskModel(skilled=self._proven)
                 return
             labelled, defective = map(np.array, zip(*self._results.values(), strict=True))
             with self._deciding:
