@@ -4,7 +4,8 @@ from fedinspect.client.line.accounts import add_account, remove_account
 from fedinspect.client.line.drift import accept_drift
 from fedinspect.client.line.history.audit import export_history, history
 from fedinspect.client.line.history.examples import station_examples
-from fedinspect.client.line.history.labels import Label, Receipt, add_label, import_labels
+from fedinspect.client.line.history.lab_files import import_labels
+from fedinspect.client.line.history.labels import Label, Receipt, add_label
 from fedinspect.client.line.home import LineHome as Home
 from fedinspect.client.line.service import Service
 from fedinspect.client.line.settings import LineSettings, load_line

@@ -38,9 +38,9 @@ def _open(root: Path, *, create: bool = False) -> "LineHome":
 
 
 def _who(by: str | None) -> str:
-    from fedinspect.client.line.home import local_user
+    from fedinspect.client.line.home import acting, local_user
 
-    return f"{by} via {local_user()}" if by else local_user()
+    return acting(by, local_user())
 
 
 def _one_station(state: "LineHome", name: str | None, having: str, none: str) -> str:
@@ -142,7 +142,7 @@ def label(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Store the lab's results. The same file may be given again as it grows."""
-    from fedinspect.client.line.history.labels import import_labels
+    from fedinspect.client.line.history.lab_files import import_labels
 
     receipt = import_labels(_open(home), table, _who(by))
     say(f"Stored {receipt.stored} results; {receipt.known} were known already.")

@@ -1,5 +1,6 @@
 """What runs at a plant until it is stopped: `serve`, and `client run` with the service beside it."""
 
+import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,6 +12,9 @@ from fedinspect.cli import client
 from fedinspect.cli.options import DEFAULT_HOME, Home
 from fedinspect.cli.output import say
 from fedinspect.errors import UserError
+
+_LONGEST_TURN = 0.0005
+"""Seconds that a thread may keep the interpreter. Beside an export, a part waits that long many times."""
 
 Host = Annotated[
     str | None,
@@ -64,6 +68,7 @@ def serve(
     if release is None and not PlantHome.exists(home):
         raise UserError("Name a release folder or a stations file.")
     settings = load_line(release, port=port, host=host, grpc_port=grpc_port, updates=updates)
+    sys.setswitchinterval(_LONGEST_TURN)
     service = Service(LineHome.open(home, create=True), settings, token=token)
     announce = stay_with_agent(service.stop) if beside_agent else say
     run_service(lambda: service.serve(announce), service.stop)

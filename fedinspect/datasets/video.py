@@ -1,18 +1,39 @@
 """Frames from and to video files, and from cameras."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from fedinspect.datasets.images import BrokenImageError, Picture, Pixels
+from fedinspect.datasets.images import MAX_PIXELS, BrokenImageError, Picture, Pixels
 from fedinspect.errors import UserError
 
 VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"})
 _COUNTED_EXACTLY = frozenset({".avi", ".m4v", ".mov", ".mp4"})
 """Other containers only estimate how many frames they hold."""
 _SILENT_MS = 5000
+
+
+@dataclass(frozen=True)
+class Frame:
+    """As the decoder gives it, so that nothing is converted before it is needed."""
+
+    number: int
+    bgr: cv2.typing.MatLike
+
+    def picture(self) -> Picture:
+        pixels = np.asarray(cv2.cvtColor(self.bgr, cv2.COLOR_BGR2RGB), np.uint8)
+        return Picture(pixels, (pixels.shape[1], pixels.shape[0]))
+
+    def jpeg(self) -> bytes:
+        return cv2.imencode(".jpg", self.bgr)[1].tobytes()
+
+
+def _require_size(capture: cv2.VideoCapture, source: object) -> None:
+    if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
+        raise BrokenImageError(f"{source}: more than the limit of {MAX_PIXELS // 1_000_000} megapixels")
 
 
 class Video:
@@ -23,13 +44,19 @@ class Video:
         self.length = max(0, round(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))
 
     def frames(self) -> Iterator[Picture]:
-        """Yield the frames, then raise if the file ended well before it should."""
+        return map(Frame.picture, self.chosen_frames(0, 1))
+
+    def chosen_frames(self, first: int, step: int) -> Iterator[Frame]:
+        """Yield every `step`th from the `first`, then raise if the file ended well before it should."""
         count = 0
         try:
-            while (frame := self._capture.read()[1]) is not None:
+            _require_size(self._capture, self._path)
+            while self._capture.grab():
+                if count >= first and (count - first) % step == 0:
+                    if (bgr := self._capture.retrieve()[1]) is None:
+                        break
+                    yield Frame(count, bgr)
                 count += 1
-                pixels = np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
-                yield Picture(pixels, (frame.shape[1], frame.shape[0]))
         finally:
             self._capture.release()
         if not count:
@@ -68,14 +95,17 @@ class Stream:
             self._capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG, patience)
         else:
             self._capture = cv2.VideoCapture(int(source)) if source.isdecimal() else cv2.VideoCapture(source)
+        _require_size(self._capture, "The camera")
+        self._count = 0
 
     def advance(self) -> bool:
         """Wait for the next frame, and tell whether it came."""
+        self._count += 1
         return self._capture.grab()
 
-    def pixels(self) -> Pixels | None:
-        frame = self._capture.retrieve()[1]
-        return None if frame is None else np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
+    def frame(self) -> Frame | None:
+        bgr = self._capture.retrieve()[1]
+        return None if bgr is None else Frame(self._count - 1, bgr)
 
     def close(self) -> None:
         self._capture.release()

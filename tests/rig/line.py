@@ -29,16 +29,16 @@ from tests.rig.federation import REPOSITORY, until
 CLASSES = {"rust": "defect", "moss": "defect"}
 
 
-def _graph():
-    """Class 0 is how much redder than blue a cell of 8 pixels is, class 1 how much greener."""
-    weights = np.zeros((6, 3, 8, 8), np.float32)
-    weights[4, 0] = weights[5, 1] = 1 / 1280
+def _graph(classes):
+    """Class 0 is how much redder than blue a cell of 8 pixels is, and any other how much greener."""
+    weights = np.zeros((4 + classes, 3, 8, 8), np.float32)
+    weights[4, 0] = weights[5:, 1] = 1 / 1280
     weights[4:, 2] = -1 / 1280
     constants = {
         "weights": weights,
-        "bias": np.array([1.5, 1.5, 1.5, 1.5, -5, -5], np.float32),
-        "flat": np.array([1, 6, 64]),
-        "sizes": np.array([4, 2]),
+        "bias": np.array([1.5] * 4 + [-5] * classes, np.float32),
+        "flat": np.array([1, 4 + classes, 64]),
+        "sizes": np.array([4, classes]),
     }
     nodes = [
         helper.make_node("Cast", ["pixels"], ["numbers"], to=onnx.TensorProto.FLOAT),
@@ -60,12 +60,12 @@ def _graph():
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
 
 
-def spot_release(folder, version=1, threshold=0.5, graph=None):
-    graph = graph or _graph()
+def spot_release(folder, version=1, threshold=0.5, graph=None, classes=CLASSES):
+    graph = graph or _graph(len(classes))
     fields = json.loads((REPOSITORY / "tests/stored/manifest-1.json").read_text()) | {
-        "usecase": {"id": "spots", "task": "detection", "classes": CLASSES},
+        "usecase": {"id": "spots", "task": "detection", "classes": classes},
         "version": version,
-        "inference": {"image_size": [64, 64], "thresholds": [threshold] * 2},
+        "inference": {"image_size": [64, 64], "thresholds": [threshold] * len(classes)},
         "parts": {"model.onnx": Part.of(graph)},
     }
     return Release.write(Path(folder), Manifest.model_validate(fields), {"model.onnx": graph})

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from fedinspect.client.line.home import SERVICE, LineHome
 from fedinspect.progress import log
+from fedinspect.terminal import one_line
 
-Kind = Literal["release", "source", "storage", "update", "drift", "mqtt", "upkeep"]
+Kind = Literal["release", "source", "storage", "errors", "update", "drift", "mqtt", "upkeep"]
 FAULTS: frozenset[Kind] = frozenset({"release", "source", "storage"})
 """While one of these stands, parts are not being inspected as they should."""
 
@@ -29,6 +30,7 @@ class Alarms:
         database, now = self._home.database, time.time()
         with self._lock, suppress(sqlite3.OperationalError):
             if message:
+                message = one_line(message)
                 self._standing[station, kind] = {
                     "station": station,
                     "kind": kind,

@@ -42,8 +42,10 @@ class ServiceProcess:
 
     def _start(self) -> bool:
         """A service that has come up prints its addresses, and closes its output."""
-        pipe = subprocess.PIPE
-        self._child = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, env=self._environment)  # noqa: S603
+        pipe, priority = subprocess.PIPE, getattr(subprocess, "ABOVE_NORMAL_PRIORITY_CLASS", 0)  # on Windows
+        self._child = subprocess.Popen(  # noqa: S603
+            self._command, stdin=pipe, stdout=pipe, env=self._environment, creationflags=priority
+        )
         assert self._child.stdout
         banner = self._child.stdout.read().decode(errors="replace")
         print(banner, end="", flush=True)

@@ -34,8 +34,9 @@ def drift_of(home: LineHome, station: str, *, alarmed: bool) -> str | None:
 
     def scores(order: str, count: int) -> list[tuple[int, float]]:
         query = (
-            "SELECT id, score FROM verdicts WHERE station = ? AND id > ? AND score IS NOT NULL "  # noqa: S608
-            f"ORDER BY id {order} LIMIT ?"
+            "SELECT id, score FROM verdicts INDEXED BY verdicts_by_verdict WHERE station = ? "  # noqa: S608
+            "AND verdict IN ('ok', 'nok', 'unsure') "
+            f"AND id > ? AND score IS NOT NULL ORDER BY id {order} LIMIT ?"
         )
         return [tuple(found) for found in home.database.run(query, station, row["baseline_from"], count)]
 

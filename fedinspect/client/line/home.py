@@ -57,6 +57,16 @@ _FORMAT_2 = (
         id INTEGER PRIMARY KEY AUTOINCREMENT, check_id INTEGER NOT NULL, station TEXT NOT NULL,
         part TEXT NOT NULL, variant TEXT NOT NULL, picture BLOB NOT NULL)""",
 )
+_FORMAT_3 = (
+    "DROP INDEX verdicts_of_part",
+    "CREATE INDEX verdicts_of_part ON verdicts (part_id COLLATE NOCASE)",
+    "CREATE INDEX verdicts_by_verdict ON verdicts (station, verdict)",
+    """CREATE INDEX verdicts_drawn ON verdicts (station)
+        WHERE lab = 'random' AND verdict = 'ok' AND label != 'void'""",
+    "CREATE INDEX seen_files_by_content ON seen_files (sha256, stamp)",
+    """CREATE TABLE seen_rows (
+        station TEXT NOT NULL, name BLOB NOT NULL, checksums BLOB NOT NULL, PRIMARY KEY (station, name))""",
+)
 
 SERVICE = "fedinspect"
 """Stands for who did it, where nobody did."""
@@ -69,9 +79,14 @@ def local_user() -> str:
         return "unknown user"
 
 
+def acting(name: str | None, account: str | None) -> str:
+    """Return who did something, for the history: the name that they gave, and the account that they used."""
+    return " via ".join(dict.fromkeys(filter(None, (name and name.strip(), account))))
+
+
 class LineHome(Home):
     role = "line"
-    migrations = (_FORMAT_1, _FORMAT_2)
+    migrations = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
     backed_up = ("keys", "releases", "labelled", "reports")
     first_command = "fedinspect serve"
 
@@ -97,6 +112,12 @@ class LineHome(Home):
         for name, value in new.items():
             if value != old.get(name):
                 self.record(who, station, f"set {name}", json.dumps(value, ensure_ascii=False))
+
+    def newest(self, table: str, asked: Mapping[str, object], limit: int) -> list[dict[str, Any]]:
+        """Return the last rows that meet each condition, such as `id < ?`. One with no value is left out."""
+        asked = {condition: value for condition, value in asked.items() if value}
+        query = f"SELECT * FROM {table} WHERE {' AND '.join(asked) or 1} ORDER BY id DESC LIMIT ?"  # noqa: S608
+        return self.database.rows(query, *asked.values(), limit)
 
     def stations(self) -> list[dict[str, Any]]:
         """Return those that the service had when it last ran."""

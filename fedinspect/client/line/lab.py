@@ -10,6 +10,8 @@ from fedinspect.client.line.home import LineHome
 from fedinspect.client.sampling import Choice, EscapeRate, LabResult, Policy, Sampler, Why, escape_rate
 from fedinspect.shared_models.inspection import Inspection, Inspector, Verdict
 
+_DEFECTIVE = {"ok": False, "nok": True}
+
 
 class Lab:
     """Made anew for each release, whose scores and features are its own. The budget carries over."""
@@ -57,7 +59,7 @@ class Lab:
             return
         rows = self._home.database.rows(
             "SELECT * FROM verdicts WHERE id IN (SELECT verdict FROM labels WHERE id > ?) AND +station = ? "
-            "AND (release = ? OR id IN (SELECT verdict FROM labels WHERE id > ?)) AND label != 'void' "
+            "AND (release = ? OR id IN (SELECT verdict FROM labels WHERE id > ?)) "
             "AND features IS NOT NULL ORDER BY id DESC LIMIT ?",
             *(self._heard, self._station, self._release, self._began_after, Sampler.MEMORY),
         )
@@ -66,7 +68,7 @@ class Lab:
             for row in rows[::-1]
         )
         if results := [
-            LabResult(row["id"], found, row["label"] == "nok")
+            LabResult(row["id"], found, _DEFECTIVE.get(row["label"]))
             for row, found in judged
             if found.score is not None
         ]:
@@ -77,8 +79,8 @@ class Lab:
 def escapes_at(home: LineHome, station: str) -> EscapeRate | None:
     """Estimate the share of defects among the parts that the station passed, from those drawn at random."""
     drawn = home.database.run(
-        "SELECT chance, label = 'nok' FROM verdicts INDEXED BY verdicts_labelled WHERE label IS NOT NULL "
-        "AND label != 'void' AND station = ? AND lab = ? AND verdict = 'ok' ORDER BY id DESC LIMIT 1000",
-        *(station, Why.RANDOM),
+        "SELECT chance, label = 'nok' FROM verdicts INDEXED BY verdicts_drawn WHERE lab = 'random' "
+        "AND verdict = 'ok' AND label != 'void' AND station = ? ORDER BY id DESC LIMIT 1000",
+        station,
     )
     return escape_rate([(chance, bool(defective)) for chance, defective in drawn])

@@ -1,12 +1,12 @@
 """The line's figures in Prometheus' format."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from prometheus_client.core import Metric
+
+from fedinspect.web.gauges import gauge, prometheus_text
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
@@ -42,38 +42,24 @@ class Meters:
             self._to_lab.labels(station, record["lab"]).inc()
 
     def text(self, status: Mapping[str, Any]) -> bytes:
-        return generate_latest(self._registry) + generate_latest(_Standing(status))
+        return generate_latest(self._registry) + prometheus_text(_standing(status))
 
 
-@dataclass(frozen=True)
-class _Standing(Collector):
-    status: Mapping[str, Any]
-
-    def collect(self) -> Iterator[Metric]:
-        def gauge(name: str, meaning: str, labels: str, values: dict[tuple[str, ...], float]) -> Metric:
-            family = GaugeMetricFamily(f"fedinspect_{name}", meaning, labels=labels.split())
-            for key, value in values.items():
-                family.add_metric(key, value)
-            return family
-
-        stations, alarms = self.status["stations"], self.status["alarms"]
-        yield gauge("disk_free_bytes", "Free space for the state.", "", {(): self.status["free_bytes"]})
-        yield gauge(
-            "alarm", "An alarm that stands.", "station kind", {(a["station"], a["kind"]): 1 for a in alarms}
-        )
-        yield gauge(
-            "release", "The release in charge.", "station release",
-            {(s["name"], s["release"]): 1 for s in stations if s["release"]},
-        )  # fmt: skip
-        for name, meaning, value in (
-            ("lab_queue", "Parts that await a result.", lambda s: s["lab_queue"]),
-            ("candidate_waiting", "Whether a release awaits approval.", lambda s: bool(s["candidate"])),
-            (
-                "escape_rate",
-                "Estimated share of defects among passed parts.",
-                lambda s: s["escapes"] and s["escapes"]["rate"],
-            ),
-        ):
-            yield gauge(
-                name, meaning, "station", {(s["name"],): value(s) for s in stations if value(s) is not None}
-            )
+def _standing(status: Mapping[str, Any]) -> Iterator[Metric]:
+    stations, alarms = status["stations"], status["alarms"]
+    yield gauge("disk_free_bytes", "Free space for the state.", "", {(): status["free_bytes"]})
+    yield gauge(
+        "alarm", "An alarm that stands.", "station kind", {(a["station"], a["kind"]): 1 for a in alarms}
+    )
+    releases = {(s["name"], s["release"]): 1 for s in stations if s["release"]}
+    yield gauge("release", "The release in charge.", "station release", releases)
+    for name, meaning, value in (
+        ("lab_queue", "Parts that await a result.", lambda s: s["lab_queue"]),
+        ("candidate_waiting", "Whether a release awaits approval.", lambda s: bool(s["candidate"])),
+        (
+            "escape_rate",
+            "Estimated share of defects among passed parts.",
+            lambda s: s["escapes"] and s["escapes"]["rate"],
+        ),
+    ):
+        yield gauge(name, meaning, "station", {(s["name"],): value(s) for s in stations})

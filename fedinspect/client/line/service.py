@@ -58,7 +58,7 @@ class Service:
             opened.callback(line.close)
             tls, logins = self._protection()
             self._open_broker(opened)  # first, since its queue begins at the next verdict
-            cameras = self._open_sources()
+            cameras = self._open_sources(opened)
             self._open_for_machines(opened, cameras, tls, logins)
 
             app = rest_app(line)
@@ -92,13 +92,13 @@ class Service:
         self.line.repeat(tls.refresh, 60)
         return tls, line_logins(self._home)
 
-    def _open_sources(self) -> dict[str, Camera]:
+    def _open_sources(self, opened: ExitStack) -> dict[str, Camera]:
         cameras = {}
         for name, station in self.line.stations.items():
             if station.settings.has_camera:
                 cameras[name] = Camera(self.line, station)
             elif station.settings.source:
-                HotFolder(self.line, station)
+                opened.enter_context(closing(HotFolder(self.line, station)))
         return cameras
 
     def _open_for_inspectors(self, app: FastAPI, pages: StationPages) -> None:
@@ -124,9 +124,7 @@ class Service:
             self.addresses["gRPC"] = host_and_port(self._name, server.port)
         if settings.opcua_port is not None:
             if not find_spec("asyncua"):
-                raise UserError(
-                    "OPC UA needs the extra 'opcua'. In the checkout, run: pip install '.[opcua]'"
-                )
+                raise UserError("For OPC UA, install fedinspect with its extra: fedinspect[opcua].")
             from fedinspect.client.line.interfaces.opcua import TagServer
 
             tags = opened.enter_context(closing(TagServer(line, cameras, self._address, self._name, logins)))

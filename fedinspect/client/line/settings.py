@@ -76,8 +76,8 @@ class StationSettings(Settings):
     every: float = Field(1, ge=0, le=86_400)
     """Seconds between a camera's or video's inspected frames."""
     trigger: Literal["timer", "plc"] = "timer"
-    settle: float = Field(0.5, ge=0.01, le=600)
-    """Seconds for which a file in the folder must not have changed."""
+    settle: float | None = Field(None, ge=0.01, le=600)
+    """Seconds for which each file must not have changed. Else only a file that may not be whole waits."""
     conformity: Conformity | None = None
 
     @field_validator("source")
@@ -126,7 +126,7 @@ class Certificate(Settings):
 
 class Broker(Settings):
     url: str
-    topic: str = Field("fedinspect", pattern=r"^[^#+$\x00][^#+\x00]*$", max_length=200)
+    topic: str = Field("fedinspect", pattern=r"^[^#+$\p{C}][^#+\p{C}]*$", max_length=200)
     user: str | None = None
     password_file: Place | None = None
     ca: Place | None = None

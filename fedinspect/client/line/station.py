@@ -27,6 +27,9 @@ from fedinspect.shared_models.inspection import Inspection, Inspector, Row, Verd
 MAX_INPUT_BYTES = 64 << 20
 MAX_ROW_BYTES = 1 << 20
 MAX_PART_ID = 200
+TOO_LARGE = (
+    f"the input is larger than the limit of {MAX_INPUT_BYTES >> 20} MB, or {MAX_ROW_BYTES >> 20} MB for a row"
+)
 _MODEL_THREADS = 2
 """One decodes while the other's graph runs."""
 
@@ -48,6 +51,8 @@ class Part:
     fault: str = ""
     """Why it cannot be judged, where its source already knows."""
     arrived: float = field(default_factory=time.monotonic)
+    sha256: str = ""
+    """Of the bytes, where its source already has it."""
 
 
 def judged(inspector: Inspector, content: bytes | Row, threshold: float | None) -> Inspection:
@@ -132,6 +137,9 @@ class Station:
             )
         with self.admitted():
             inspector, work = self.inspector, None
+            most = MAX_ROW_BYTES if inspector and inspector.takes == "row" else MAX_INPUT_BYTES
+            if isinstance(part.content, bytes) and len(part.content) > most:
+                part = replace(part, fault=TOO_LARGE)
             if inspector and not part.fault:
                 work = self._models.submit(self._judge, inspector, part.content)
             kept = self._keep_input(part, inspector)  # while the model runs
@@ -173,13 +181,14 @@ class Station:
         if not isinstance(part.content, bytes) or (inspector and inspector.takes == "row"):
             with suppress(ValueError, RecursionError):
                 if len(content) <= MAX_ROW_BYTES and isinstance(row := json.loads(content), dict):
-                    columns["parameters"] = json.dumps(row)
-        elif content:
+                    flat = {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in row.items()}
+                    columns["parameters"] = json.dumps(flat)
+        elif 0 < len(content) <= MAX_INPUT_BYTES:
             try:
                 columns |= {"file": pictures.keep_picture(self._home, content), "bytes": len(content)}
             except OSError as error:
                 self._plumbing.alarms.set("", "storage", f"Pictures cannot be kept: {error.strerror}.")
-        return columns | {"input_sha256": hashlib.sha256(content).hexdigest()}
+        return columns | {"input_sha256": part.sha256 or hashlib.sha256(content).hexdigest()}
 
     def _store(
         self,

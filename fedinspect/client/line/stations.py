@@ -11,6 +11,7 @@ from typing import Any
 from fedinspect.client.home import PlantHome
 from fedinspect.client.line.alarms import FAULTS, Alarms, Kind
 from fedinspect.client.line.drift import drift_of
+from fedinspect.client.line.failures import failures_at
 from fedinspect.client.line.history import retention
 from fedinspect.client.line.home import LineHome, NotFoundError, local_user
 from fedinspect.client.line.settings import LineSettings, StationSettings
@@ -30,7 +31,7 @@ class Line:
         self.stopping = threading.Event()
         self._shelf, self._following = Shelf(home), threading.Lock()
         self._threads: list[threading.Thread] = []
-        self._plant = None
+        self._retention, self._plant = retention.Retention(home), None
         if not settings.stations or any(station.usecase for station in settings.stations.values()):
             self._plant = PlantHome.open(home.folder.parent)
         self._watch = Watch(home, self._shelf, self._plant, automatic=settings.updates == "automatic")
@@ -104,19 +105,23 @@ class Line:
         for name, station in self.stations.items():
             self.alarms.set(name, "update", self._watch.look(station))
 
-    def look_for_drift(self) -> None:
-        alarmed = {alarm["station"] for alarm in self.alarms.standing() if alarm["kind"] == "drift"}
+    def check_verdicts(self) -> None:
+        """Raise or end the alarms that recent verdicts call for."""
+        standing = {(alarm["station"], alarm["kind"]) for alarm in self.alarms.standing()}
         for name in self.stations:
-            self.alarms.set(name, "drift", drift_of(self.home, name, alarmed=name in alarmed))
+            self.alarms.set(name, "drift", drift_of(self.home, name, alarmed=(name, "drift") in standing))
+            if (name, "release") not in standing:
+                failures = failures_at(self.home, name, alarmed=(name, "errors") in standing)
+                self.alarms.set(name, "errors", failures)
 
     def _make_room(self) -> None:
-        self.alarms.set("", "storage", retention.enforce(self.home, self.settings.keep))
+        self.alarms.set("", "storage", self._retention.enforce(self.settings.keep))
 
     def start(self) -> None:
         self._shelf.tidy()
         self.repeat(self.follow, 0.25)
         self.repeat(self._look_for_updates, 1)
-        self.repeat(self.look_for_drift, 2)
+        self.repeat(self.check_verdicts, 2)
         self.repeat(self._make_room, 10)
         self.repeat(partial(retention.remove_strays, self.home), 3600)
 

@@ -83,7 +83,10 @@ class Forest:
                 flat, member * width, sizes, bad, tried, random
             )
             left[mixed] = first + 2 * np.arange(len(sizes))
-            side = np.arange(0, 2 * len(sizes), 2, np.min_scalar_type(2 * len(sizes))).repeat(sizes) + above
+            side = (
+                np.arange(0, 2 * len(sizes), 2, dtype=np.min_scalar_type(2 * len(sizes))).repeat(sizes)
+                + above
+            )
             member = member.take(np.argsort(side, kind="stable"))
             sizes = np.column_stack([sizes - all_above, all_above]).ravel()
             bad = np.column_stack([bad - bad_above, bad_above]).ravel()

@@ -1,8 +1,10 @@
 import csv
 import io
+import itertools
 import json
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 import xlsxwriter
@@ -10,7 +12,8 @@ import xlsxwriter
 from fedinspect.api import line as api
 from fedinspect.api import parse_usecase
 from fedinspect.client.home import Agreement, PlantHome
-from fedinspect.client.line.history import retention
+from fedinspect.client.line.history import retention, verdicts
+from fedinspect.client.line.lab import escapes_at
 from fedinspect.client.line.settings import Keeping
 from fedinspect.client.training_data import training_data
 from fedinspect.federation.documents import Signed
@@ -41,11 +44,11 @@ def test_results_come_late_and_out_of_order_and_the_sampler_hears_at_once(tmp_pa
         assert [result.defective for result in heard] == [True]
         client.label("ok", part_id=queue[-1], measured="2026-01-01T10:00Z").raise_for_status()
         client.label("void", part_id=queue[0]).raise_for_status()
-        assert (labels(client)[queue[-1]], heard[-1].defective) == ("nok", True)
+        assert (labels(client)[queue[-1]], [one.defective for one in heard[-2:]]) == ("nok", [True, None])
         assert [verdict["part_id"] for verdict in client.get("/v1/lab").json()] == queue[1:-1]
 
         api.add_label(client.home, api.Label(part_id=queue[-1], result="ok"), "another process")
-        until(lambda: not heard[-1].defective)
+        until(lambda: heard[-1].defective is False)
 
 
 def test_labels_that_do_not_fit_are_named_and_the_others_stored(tmp_path):
@@ -86,6 +89,65 @@ def test_a_growing_lab_file_never_undoes_a_correction(tmp_path):
         ).json()
         assert receipt == {"stored": 1, "known": 1, "problems": []}
         assert [verdict["label"] for verdict in client.verdicts()] == ["ok", "ok", None, None]
+
+
+@pytest.mark.parametrize(
+    ("spellings", "cause"),
+    [
+        (("2026-03-01 14:05", "2026-03-31T14:05:00"), None),
+        (("1.3.2026 14:05", "31.03.26 14:05"), None),
+        (("01/03/2026 14:05", "31/03/2026 14:05"), None),
+        (("3/1/2026 2:05 PM", "3/31/2026 2:05 PM"), None),
+        (("2026/03/01 14:05", "31-Mar-2026 14:05 CET"), None),
+        (("01/03/2026", "02/03/2026"), "with the day or with the month"),
+        (("14:05", "31.02.2026"), "cannot be read"),
+    ],
+)
+def test_a_labs_dates_are_read_as_written_or_refused(tmp_path, spellings, cause):
+    with serving(tmp_path) as client:
+        client.inspect(picture(), "A-1")
+    table = "part_id;result;station;measured\n" + "".join(f"a-1;OK;Press;{text}\n" for text in spellings)
+    receipt = api.import_labels(client.home, tmp_path / "lab.csv", "lab", table.encode())
+    stored = [datetime.fromtimestamp(at) for (at,) in client.home.database.run("SELECT measured FROM labels")]
+    assert stored == ([] if cause else [datetime(2026, 3, day, 14, 5) for day in (1, 31)])
+    assert [cause in problem for problem in receipt.problems] == [True] * (2 - len(stored))
+
+
+def test_letter_case_tells_parts_apart_only_where_it_must(tmp_path):
+    with serving(tmp_path) as client:
+        for name in ("ab", "AB"):
+            client.inspect(picture(), name)
+        client.label("ok", part_id="ab").raise_for_status()
+        assert "AB or ab" in client.label("nok", part_id="Ab").json()["problems"][0]
+        assert (labels(client), len(client.verdicts(part_id="ab"))) == ({"ab": "ok", "AB": None}, 1)
+        assert client.get("/?part_id=Ab").text.count("<article") == 2
+
+
+def test_no_page_or_upkeep_reads_more_of_a_longer_history(tmp_path):
+    with serving(tmp_path) as client:
+        client.inspect(picture())
+    home, steps = client.home, []
+    keeper, same = (
+        retention.Retention(home),
+        "station, via, input_sha256, verdict, reason, bytes, findings, time",
+    )
+    for _ in range(2):
+        home.database.run(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000) "
+            f"INSERT INTO verdicts ({same}, part_id, lab, file) SELECT {same}, i, "
+            "iif(i % 2, 'novel', NULL), i FROM n, verdicts WHERE id = 1"
+        )
+        keeper.enforce(Keeping())
+        steps.append(0)
+        home.database._connection.set_progress_handler(lambda: steps.append(steps.pop() + 1), 100)
+        for verdict, station in itertools.product(("ok", "nok", None), ("press", None)):
+            verdicts.search(home, station=station, verdict=verdict)
+            verdicts.search(home, station=station, verdict=verdict, part_id="x")
+            verdicts.lab_queue(home, station=station)
+        keeper.enforce(Keeping())
+        escapes_at(home, "press")
+        home.database._connection.set_progress_handler(None, 0)
+    assert steps[1] < 1.1 * steps[0]
 
 
 def test_labelled_parts_join_the_next_runs_training_data(tmp_path):
@@ -136,28 +198,30 @@ def test_retention_bounds_the_disk_and_spares_what_awaits_or_carries_a_label(tmp
         spared = {labelled, *(answer["id"] for answer in answers if answer["lab"])}
         assert len(spared) > 1
 
+        keeper = retention.Retention(client.home)
+
         def with_picture():
             return {
                 v["id"] for v in client.verdicts() if client.get(f"/v1/verdicts/{v['id']}/picture").is_success
             }
 
-        assert retention.enforce(client.home, Keeping(gigabytes=0.0015)) is None
+        assert keeper.enforce(Keeping(gigabytes=0.0015)) is None
         assert 1e6 < sum(file.stat().st_size for file in client.home.folder.rglob("*.bmp")) < 1.5e6
         assert (len(client.verdicts()), with_picture() >= spared | {60}) == (60, True)
         client.line.alarms.set("press", "source", "away")
-        retention.enforce(client.home, Keeping(days=1e-9))
+        keeper.enforce(Keeping(days=1e-9))
         events = {entry.get("what") for entry in api.history(client.home)}
         assert ("source alarm" in events, "started the release" in events) == (False, True)
         assert {verdict["id"] for verdict in client.verdicts()} == with_picture() == spared
         assert len(list(client.home.folder.rglob("*.bmp"))) == len(spared)
-        assert "must be kept" in retention.enforce(client.home, Keeping(gigabytes=1e-6))
+        assert "must be kept" in keeper.enforce(Keeping(gigabytes=1e-6))
         assert client.inspect(picture())["id"] == 61
 
 
 def test_the_audit_export_holds_everything_and_no_formula(tmp_path):
     with serving(tmp_path) as client:
         answer = client.inspect(picture(150), "=1+1")
-        client.label("nok", id=answer["id"], boxes=RUST, note="@seen,\ntwice")
+        client.label("nok", id=answer["id"], boxes=RUST, note="@seen,\ntwice;=1+1")
         command("line", "export", tmp_path / "audit.csv", "--home", tmp_path / "home")
         assert client.get("/v1/audit").content == (tmp_path / "audit.csv").read_bytes()
         assert client.get("/v1/audit?format=jsonl&until=2020-01-01T00:00Z").text == ""
@@ -169,7 +233,11 @@ def test_the_audit_export_holds_everything_and_no_formula(tmp_path):
         verdict[name] == str(answer[name])
         for name in ("time", "station", "input_sha256", "release", "threshold")
     )
-    assert (label["who"], label["detail"], json.loads(label["boxes"])) == ("lab", "'@seen,\ntwice", RUST)
+    assert (label["who"], label["detail"], json.loads(label["boxes"])) == (
+        "lab",
+        "'@seen,\ntwice;'=1+1",
+        RUST,
+    )
 
 
 def test_a_backup_brings_back_verdicts_labels_and_the_release(tmp_path):

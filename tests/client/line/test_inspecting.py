@@ -71,6 +71,7 @@ def test_bad_requests_are_told_the_cause(client):
         (client.label("bad", id=1), 422, "body.label.result: Input should be 'ok'"),
         (client.get("/v1/audit?since=0001-01-01"), 400, "out of range"),
         (client.post("/login", content=bytes(5000)), 413, "limit"),
+        (client.post("/v1/labels", json=[{"id": 1, "result": "ok"}] * 20_000), 413, "limit"),
         (client.post("/v1/stations/press/rollback"), 400, "who you are"),
         (client.post("/v1/stations/press/approve?by=me"), 400, "No release awaits"),
     ):
@@ -148,11 +149,25 @@ def test_drifting_scores_raise_an_alarm_until_someone_accepts_them(tmp_path):
         for rust, parts, alarms in ((40, 300, []), (70, 60, ["drift"])):
             for seed in range(parts):
                 station.inspect(api.Part(picture(rust + seed % 10, seed)))
-            client.line.look_for_drift()
-            client.line.look_for_drift()
+            client.line.check_verdicts()
+            client.line.check_verdicts()
             assert client.alarms() == alarms
         client.post("/v1/stations/press/accept-drift?by=me").raise_for_status()
         until(lambda: not client.alarms())
+
+
+def test_a_run_of_errors_is_an_alarm_until_parts_are_judged_again(tmp_path):
+    with serving(tmp_path) as client:
+        for content, parts, alarms in (
+            (b"x", 9, []),
+            (b"x", 1, ["errors"]),
+            (picture(), 15, ["errors"]),
+            (picture(), 1, []),
+        ):
+            for _ in range(parts):
+                client.inspect(content)
+            until(lambda: client.line.check_verdicts() or client.alarms() == alarms)  # noqa: B023
+        assert any("not a JPEG" in entry.get("detail", "") for entry in api.history(client.home))
 
 
 def test_a_steady_line_raises_no_drift_alarm_and_more_defects_do():
@@ -200,6 +215,7 @@ def test_any_host_but_loopback_is_secured(tmp_path, host):
         ({"source": "0", "trigger": "plc"}, {}, "opcua_port"),
         ({}, {"mqtt": {"url": "mqtt://broker.example"}}, "needs mqtts://"),
         ({}, {"mqtt": {"url": "mqtts://broker.example"}}, "password_file"),
+        ({}, {"mqtt": {"url": "mqtt://127.0.0.1", "topic": "a\nb"}}, "mqtt.topic"),
         ({}, {"format": 2}, "newer format"),
     ],
 )

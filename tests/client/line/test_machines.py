@@ -127,7 +127,7 @@ def test_verdicts_wait_for_the_broker_across_outages_restarts_and_retention(tmp_
             until(lambda: part_ids(heard) == ["before", "during"])
         for number in range(120):
             client.inspect(picture(), str(number))
-        retention.enforce(client.home, Keeping(days=1e-9))
+        retention.Retention(client.home).enforce(Keeping(days=1e-9))
         with broker(tmp_path, port, lasting), listening():
             until(lambda: len(part_ids(heard)) == 122 and not client.alarms())
             assert part_ids(heard)[2:] == list(map(str, range(120)))
@@ -167,8 +167,8 @@ def test_a_broker_with_tls_and_passwords_gets_what_it_first_refused(tmp_path):
 
 @needs_broker
 def test_what_a_folder_held_at_the_first_start_is_published(tmp_path, monkeypatch):
-    def slowly(service):
-        cameras = open_sources(service)
+    def slowly(service, opened):
+        cameras = open_sources(service, opened)
         until(lambda: verdicts.last_id(service.line.home))
         return cameras
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
+import xlsxwriter
 from asyncua import Client as PlcClient
 
 from fedinspect.api import line as api
@@ -132,6 +133,49 @@ def test_a_rotated_log_is_not_judged_again_and_an_overgrown_one_is_an_alarm(tmp_
         monkeypatch.setattr(hot_folder, "MAX_INPUT_BYTES", log.stat().st_size)
         append(log, log_line("C", *GOOD_ROW.values()))
         until(lambda: client.alarms() == ["source"])
+
+
+def test_of_a_workbook_that_is_saved_again_only_new_and_changed_rows_are_judged(tmp_path, station):
+    def save_and_judge(rows, last):
+        with xlsxwriter.Workbook(tmp_path / "shift.xlsx") as book:
+            sheet = book.add_worksheet()
+            for at, cells in enumerate(
+                [("Serial", *GOOD_ROW), *((name, *row.values()) for name, row in rows)]
+            ):
+                sheet.write_row(at, 0, cells)
+        with serving(tmp_path, station | {"source": "shift.xlsx", "settle": 0.01}) as client:
+            return "".join(name for name, _ in verdicts_so_far(client, last))
+
+    a, b, c, d, e = ((name, GOOD_ROW) for name in "ABCDE")
+    assert save_and_judge([a, b, c], "C") == "ABC"
+    assert save_and_judge([c, a, ("B", BAD_ROW), a, d], "D") == "ABC" + "BAD"
+    assert save_and_judge([a, e], "E") == "ABCBAD" + "AE"  # the next shift's, under the same name
+
+
+def test_a_log_that_an_earlier_format_counted_goes_on_after_its_last_row(tmp_path, station):
+    log, station = tmp_path / "log.csv", station | {"source": "log.csv", "settle": 0.01}
+    text = log_line("Serial", *GOOD_ROW)
+    for name in "AB":
+        log.write_text(text := text + log_line(name, *GOOD_ROW.values()))
+        with serving(tmp_path, station) as client:
+            found = verdicts_so_far(client, name)
+        client.home.database.run("DELETE FROM seen_rows")
+    assert found == [("A", "ok"), ("B", "ok")]
+
+
+def test_a_row_past_the_limits_is_an_error_and_a_byte_order_mark_is_none(tmp_path, station):
+    with serving(tmp_path, station) as client:
+        row = json.dumps(GOOD_ROW | {"Part ID": 0})
+        assert [client.inspect(row.encode("utf-8-sig"))[name] for name in ("verdict", "part_id")] == [
+            "ok",
+            "0",
+        ]
+        assert "limit" in client.inspect(row + " " * 2**20)["reason"]
+        for depth in (*range(940, 1000, 3), 100_000):
+            answer = client.inspect(
+                json.dumps(GOOD_ROW)[:-1] + f', "screw speed": {"[" * depth}{"]" * depth}}}'
+            )
+            assert (answer["verdict"], client.get(f"/parts/{answer['id']}").status_code) == ("error", 200)
 
 
 def test_the_federation_learns_what_was_labelled_on_the_line(federation, station):

@@ -3,7 +3,9 @@ import os
 import pytest
 
 from fedinspect.api import line as api
-from fedinspect.client.line.sources import hot_folder
+from fedinspect.client.line.sources import events, hot_folder, lookout
+from fedinspect.client.line.sources.endings import is_sealed
+from fedinspect.client.line.sources.seen import SeenFiles
 from fedinspect.datasets.video import VideoFile
 from tests.rig.federation import until
 from tests.rig.line import camera, picture, pixels, serving
@@ -59,7 +61,7 @@ def test_a_file_that_is_never_finished_ends_as_an_error(tmp_path, share, monkeyp
 
 def test_a_vanished_share_is_an_alarm_and_its_files_are_not_new_afterwards(tmp_path, share, monkeypatch):
     (share / "1.png").write_bytes(picture())
-    monkeypatch.setattr(hot_folder, "_mount_of", lambda path: path if (path / "1.png").exists() else tmp_path)
+    monkeypatch.setattr(lookout, "_mount_of", lambda path: path if (path / "1.png").exists() else tmp_path)
     with serving(tmp_path, FOLDER) as client:
         judged(client, 1)
         for leaves_its_mount_point in (False, True):
@@ -108,3 +110,57 @@ def test_a_file_that_is_moved_to_an_archive_is_not_a_new_part(tmp_path, share):
     with serving(tmp_path, FOLDER) as client:
         until(lambda: client.verdicts(part_id="2"))
         assert judged(client, 2) == [("1", "ok"), ("2", "ok")]
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp"])
+def test_no_unfinished_picture_passes_for_whole(suffix):
+    whole = picture(150, suffix=suffix)
+    if suffix == ".jpg":  # a thumbnail, with an end mark of its own
+        whole = whole[:2] + b"\xff\xe1" + (len(whole) + 2).to_bytes(2) + whole + whole[2:]
+    assert is_sealed(whole)
+    for end in range(len(whole) - 3):
+        assert not is_sealed(whole[:end])
+        assert end % 61 or not is_sealed(whole[:end].ljust(len(whole), b"\0"))
+    assert not is_sealed(whole[:-1024] + bytes(512) + whole[-512:])
+    assert [is_sealed(text) for text in (b'{"a": {"b": 1}}', b'{"a": {"b": 1}', b"")] == [True, False, False]
+
+
+def test_a_whole_picture_does_not_wait_and_is_judged_once_though_it_gains_a_trailer(
+    tmp_path, share, monkeypatch
+):
+    monkeypatch.setattr(hot_folder, "SETTLE", 600)
+    with serving(tmp_path, {"source": "share", "deadline": 60}) as client:
+        (share / "no end mark.tif").write_bytes(picture(suffix=".tif"))
+        (share / "a.tmp.jpg").write_bytes(picture(suffix=".jpg"))
+        (share / "half.png").write_bytes(picture()[:-1])
+        (share / "night/a.jpg").write_bytes(whole := picture(150, suffix=".jpg"))
+        assert judged(client, 1) == [("a", "nok")]
+        (share / "night/a.jpg").write_bytes(whole + whole)
+        until(lambda: client.home.database.row("SELECT * FROM seen_files WHERE size = ?", 2 * len(whole)))
+        assert judged(client, 1) == [("a", "nok")]
+
+
+@pytest.mark.parametrize("blind", ["_sweep", "_new_files"])
+def test_files_are_found_on_a_share_that_sends_no_events(tmp_path, share, monkeypatch, blind):
+    monkeypatch.setattr(events.Events, "follow", lambda _: None)
+    monkeypatch.setattr(lookout.Lookout, blind, lambda _: ())
+    monkeypatch.setattr(lookout, "_SWEEP_REST", 0)
+    with serving(tmp_path, FOLDER) as client:
+        for count, name in enumerate(("1.png", "night/2.png", "night/late/3.png"), start=1):
+            (share / name).parent.mkdir(exist_ok=True)
+            (share / name).write_bytes(picture())
+            assert judged(client, count)[-1] == (str(count), "ok")
+
+
+def test_a_file_is_forgotten_only_once_it_has_been_gone_for_a_week(tmp_path, share):
+    for name in "12":
+        (share / f"{name}.png").write_bytes(picture())
+    with serving(tmp_path, FOLDER) as client:
+        judged(client, 2)
+    seen, names = SeenFiles(client.home, "press"), [str(share / f"{name}.png") for name in "12"]
+    for _ in range(2):
+        seen.forget_the_gone(set())
+    assert (seen.finished, all(map(seen.progress, names))) == ({}, True)
+    client.home.database.run("UPDATE seen_files SET gone_since = 1")
+    seen.forget_the_gone(names[:1])
+    assert [bool(seen.progress(name)) for name in names] == [True, False]

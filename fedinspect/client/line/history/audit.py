@@ -6,13 +6,16 @@ import io
 import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
-from fedinspect.client.line.history.verdicts import iso_time, public
+from fedinspect.client.line.history.verdicts import PUBLIC, iso_time, public
 from fedinspect.client.line.home import LineHome
+from fedinspect.datasets.tables.formulas import as_spreadsheet_text
 from fedinspect.errors import UserError
 from fedinspect.files import replacing
+from fedinspect.progress import tracked
 
 Format = Literal["csv", "jsonl"]
 COLUMNS = (
@@ -24,7 +27,7 @@ _LABELS = "(SELECT labels.*, station, part_id FROM labels JOIN verdicts ON verdi
 
 
 def history(
-    home: LineHome, since: datetime | None = None, until: datetime | None = None
+    home: LineHome, since: datetime | None = None, until: datetime | None = None, *, findings: bool = True
 ) -> Iterator[dict[str, Any]]:
     """Reads in pieces, so that a slow reader holds up nothing. A time without a zone is local."""
     try:
@@ -35,11 +38,17 @@ def history(
     def rows(table: str) -> Iterator[dict[str, Any]]:
         query = f"SELECT * FROM {table} WHERE id > ? AND time >= ? AND time < ? ORDER BY id LIMIT ?"  # noqa: S608
         after = 0
-        while piece := home.database.rows(query, after, *span, _AT_ONCE):
-            yield from piece
+        while piece := (found := home.database.run(query, after, *span, _AT_ONCE)).fetchall():
+            names = [column[0] for column in found.description]
+            yield from (dict(zip(names, row, strict=True)) for row in piece)
             after = piece[-1]["id"]
 
-    verdicts = ({"kind": "verdict"} | public(row) for row in rows("verdicts"))
+    shown = f"SELECT 'verdict' AS kind, id, time, {', '.join(PUBLIC)}"
+    verdicts = (
+        ({"kind": "verdict"} | public(row) for row in rows(f"({shown}, findings FROM verdicts)"))
+        if findings
+        else (row | {"time": iso_time(row["time"])} for row in rows(f"({shown} FROM verdicts)"))
+    )
     labels = (
         {"kind": "label", "id": row["verdict"], "time": iso_time(row["time"]), "label": row["result"]}
         | {name: row[name] for name in ("station", "part_id", "who", "via")}
@@ -55,16 +64,15 @@ def history(
         | {name: row[name] for name in ("station", "who", "what", "detail")}
         for row in rows("events")
     )
-    return heapq.merge(events, verdicts, labels, key=lambda entry: entry["time"])
+    return heapq.merge(events, verdicts, labels, key=itemgetter("time"))
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, list):
-        return json.dumps(value, ensure_ascii=False)
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
+    """Where a spreadsheet expects semicolons, each of them starts a cell too."""
+    if isinstance(value, str):
+        plain = value[:1].isalnum() and ";" not in value
+        return value if plain else ";".join(map(as_spreadsheet_text, value.split(";")))
+    return _cell(json.dumps(value, ensure_ascii=False)) if isinstance(value, list) else value
 
 
 def exported(
@@ -78,7 +86,7 @@ def exported(
         table.writerow(columns)
     for count, entry in enumerate(entries, start=1):
         if form == "csv":
-            table.writerow([_cell(entry.get(name)) for name in columns])
+            table.writerow([cell and _cell(cell) for cell in map(entry.get, columns)])
         else:
             text.write(json.dumps(entry) + "\n")
         if count % _AT_ONCE == 0:
@@ -91,7 +99,8 @@ def exported(
 def export_history(
     home: LineHome, file: Path, since: datetime | None = None, until: datetime | None = None
 ) -> None:
-    write_export(file, history(home, since, until), COLUMNS)
+    entries = history(home, since, until, findings=file.suffix.lower() != ".csv")
+    write_export(file, tracked(entries, "Exporting", 0, "entry"), COLUMNS)
 
 
 def write_export(file: Path, entries: Iterator[dict[str, Any]], columns: Sequence[str]) -> None:

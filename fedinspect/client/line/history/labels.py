@@ -1,29 +1,25 @@
 """What the lab or a person at a station says of a part. No label is overwritten: the latest counts."""
 
 import json
-import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, ValidationError, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from fedinspect.client.line.history import verdicts
 from fedinspect.client.line.history.pictures import copy_to_labelled, remove_picture, size_of
-from fedinspect.client.line.home import LineHome, NotFoundError
+from fedinspect.client.line.home import LineHome, NotFoundError, acting
 from fedinspect.client.line.updates.shelf import usecase_at
-from fedinspect.datasets.labels.grades import DEFECTIVE, GOOD, grade_of
-from fedinspect.datasets.tables.gaps import is_gap
-from fedinspect.datasets.tables.table import read_table
 from fedinspect.errors import UserError
-from fedinspect.progress import tracked
-from fedinspect.usecase import ClassName, Settings, name_key
+from fedinspect.usecase import ClassName, Settings
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
-_DOTTED = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")
+_AT_ONCE = 25
+"""Few enough that a verdict does not wait long to be written."""
 _AHEAD = 86_400
 """Seconds that a lab's clock may be ahead, as in another time zone."""
 
@@ -73,18 +69,24 @@ def _verdict_for(home: LineHome, label: Label) -> dict[str, Any]:
     """A part id means the picture that was sent to the lab, or else the part's last."""
     if label.id is not None:
         return verdicts.stored(home, label.id)
-    rows = verdicts.search(home, station=label.station, part_id=label.part_id)
-    rows = [row for row in rows if row["lab"]] or rows
+    part, station = label.part_id or "", label.station and label.station.lower()
+    rows = verdicts.search(home, station=station, part_id=part, any_case=True)
+    rows = [row for row in rows if row["part_id"] == part] or rows
     if not rows:
-        raise NotFoundError(f"No station has a verdict on the part '{label.part_id}'.")
+        where = f"'{station}' has no" if station else "No station has a"
+        hint = " If its id starts with zeros, a spreadsheet has dropped them." * part.isdecimal()
+        raise NotFoundError(f"{where} verdict on the part {part!r}.{hint}")
+    if len(spellings := sorted({row["part_id"] for row in rows})) > 1:
+        raise UserError(f"The part '{part}' could be {' or '.join(spellings)}. Mind the capitals.")
+    rows = [row for row in rows if row["lab"]] or rows
     if len(stations := sorted({row["station"] for row in rows})) > 1:
         raise UserError(f"The part '{label.part_id}' was at {' and '.join(stations)}. Name the station.")
     return rows[0]
 
 
 def _boxes_of(home: LineHome, label: Label, row: dict[str, Any]) -> str | None:
-    if label.boxes is None:  # the same result again leaves the boxes that were drawn for it
-        return row["boxes"] if row["label"] == label.result else None
+    if label.boxes is None:
+        return None
     roles = usecase_at(home, row["station"]).get("classes") or {}
     if strangers := {box.name for box in label.boxes} - set(roles):
         raise UserError(f"There is no class '{min(strangers)}', but: {', '.join(roles) or 'none'}.")
@@ -100,7 +102,8 @@ def _came_by_file_before(home: LineHome, label: Label, row: dict[str, Any]) -> b
     """A growing file comes again and again. It must not undo a correction, nor label a reworked part."""
     earlier = home.database.rows(
         "SELECT result, measured FROM labels WHERE via = 'file' AND verdict IN "
-        "(SELECT id FROM verdicts WHERE part_id = ? AND +station = ?) ORDER BY id",
+        "(SELECT id FROM verdicts WHERE part_id = ?1 COLLATE NOCASE AND part_id = ?1 AND +station = ?2) "
+        "ORDER BY id",
         *(row["part_id"], row["station"]),
     )
     if label.measured:
@@ -110,29 +113,52 @@ def _came_by_file_before(home: LineHome, label: Label, row: dict[str, Any]) -> b
     return bool(earlier) and earlier[-1]["result"] == label.result
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """A label that fits its part, whose picture has been copied."""
+
+    label: Label
+    row: dict[str, Any]
+    who: str
+    boxes: str | None
+    file: str | None
+
+
+def _entry(home: LineHome, label: Label, who: str, via: str) -> _Entry | None:
+    row = _verdict_for(home, label)
+    if via == "file" and _came_by_file_before(home, label, row):
+        return None
+    return _Entry(label, row, who, _boxes_of(home, label, row), copy_to_labelled(home, row))
+
+
+def _store(home: LineHome, entries: list[_Entry], via: str) -> int:
+    """Return how many found their verdicts still there. The same result again keeps its boxes."""
+    database, stored = home.database, 0
+    with database.transaction():
+        for entry in entries:
+            label, now = entry.label, time.time()
+            measured = label.measured.timestamp() if label.measured else now
+            stored += database.run(
+                "INSERT INTO labels SELECT NULL, id, ?1, ?2, ?3, ?4, ?5, "
+                "coalesce(?6, iif(label = ?5, boxes, NULL)), ?7 FROM verdicts WHERE id = ?8",
+                *(now, measured, entry.who, via, label.result, entry.boxes, label.note, entry.row["id"]),
+            ).rowcount
+            database.run(
+                "UPDATE verdicts SET file = coalesce(?, file), (label, boxes) = (SELECT result, boxes FROM "
+                "labels WHERE labels.verdict = verdicts.id ORDER BY min(measured, labels.time) DESC, "
+                "labels.id DESC LIMIT 1) WHERE id = ?",
+                *(entry.file, entry.row["id"]),
+            )
+    for entry in entries:
+        if entry.file:
+            remove_picture(home, entry.row["file"])
+    return stored
+
+
 def add_label(home: LineHome, label: Label, who: str, *, via: str = "api") -> bool:
     """Store a label, and tell whether it was new."""
-    database, row = home.database, _verdict_for(home, label)
-    if via == "file" and _came_by_file_before(home, label, row):
-        return False
-    boxes, now = _boxes_of(home, label, row), time.time()
-    file = copy_to_labelled(home, row)
-    with database.transaction():
-        row = verdicts.stored(home, row["id"])
-        measured = label.measured.timestamp() if label.measured else now
-        database.run(
-            "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(row["id"], now, measured, who, via, label.result, boxes, label.note),
-        )
-        database.run(
-            "UPDATE verdicts SET file = coalesce(?, file), (label, boxes) = (SELECT result, boxes FROM "
-            "labels WHERE labels.verdict = verdicts.id ORDER BY min(measured, labels.time) DESC, labels.id "
-            "DESC LIMIT 1) WHERE id = ?",
-            *(file, row["id"]),
-        )
-    if file and row["file"] not in (None, file):
-        remove_picture(home, row["file"])
-    return True
+    entry = _entry(home, label, who, via)
+    return bool(entry and _store(home, [entry], via))
 
 
 def add_labels(
@@ -142,65 +168,24 @@ def add_labels(
 
     Without `who`, each label must say who it is by.
     """
-    receipt = Receipt()
-    for place, label in labels:
-        try:
-            if not (who or label.by):
-                raise UserError("Say who the label is by, in its 'by' or with ?by=NAME.")
-            names = " via ".join(dict.fromkeys(filter(None, (label.by, who))))
-            if add_label(home, label, names, via=via):
-                receipt.stored += 1
-            else:
-                receipt.known += 1
-        except UserError as error:
-            receipt.problems.append(f"{place}{error}")
-    return receipt
-
-
-def _moment(text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(_DOTTED.sub(r"\3-\2-\1", text)) if text else None
-    except ValueError as error:
-        raise UserError(f"Write the time '{text}' as 2026-03-31 14:05.") from error
-
-
-def _result(word: str) -> str:
-    grade = grade_of(word)
-    result = "ok" if grade == GOOD else "nok" if grade == DEFECTIVE else name_key(word)
-    if result not in ("ok", "nok", "void"):
-        raise UserError(f"'{word}' is neither ok, nok nor void.")
-    return result
-
-
-def import_labels(home: LineHome, file: Path, who: str | None, content: bytes | None = None) -> Receipt:
-    """Store a lab's table. Lines with no result yet are passed over, and the file may come again."""
-    table = read_table(file, content=content)
-    headings = {
-        "part_id": table.find(*verdicts.PART_HEADINGS),
-        "result": table.find("result", "label", "lab_result"),
-        **{name: table.find(name) for name in ("station", "measured", "note", "by")},
-    }
-    if not (headings["part_id"] and headings["result"]):
-        raise UserError(
-            f"{file} needs the columns 'part_id' and 'result'; it has: {', '.join(table.columns)}."
-        )
-    columns = {name: table.texts(heading) for name, heading in headings.items() if heading}
-    labels, problems = {}, []
-    for at, line in enumerate(table.lines):
-        cells, place = {name: texts[at] for name, texts in columns.items()}, f"{file}, line {line}: "
-        if is_gap(cells["result"]):
-            continue
-        try:
-            read = {"result": _result(cells["result"]), "measured": _moment(cells.get("measured", ""))}
-            label = Label.model_validate(cells | read)
-        except UserError as error:
-            problems.append(f"{place}{error}")
-        except ValidationError as error:
-            problems.append(
-                place + (error.errors()[0]["msg"] if cells["part_id"] else "The part id is missing.")
-            )
-        else:
-            labels[label.part_id, label.station, label.measured] = (place, label)
-    receipt = add_labels(home, tracked(labels.values(), "Storing", len(labels), "label"), who, via="file")
-    receipt.problems[:0] = problems
+    receipt, rest = Receipt(), iter(labels)
+    while batch := list(islice(rest, _AT_ONCE)):
+        entries = []
+        for place, label in batch:
+            try:
+                if not (who or label.by):
+                    raise UserError("Say who the label is by, in its 'by' or with ?by=NAME.")
+                if entry := _entry(home, label, acting(label.by, who), via):
+                    entries.append(entry)
+                else:
+                    receipt.known += 1
+            except UserError as error:
+                receipt.problems.append(f"{place}{error}")
+        if entries:
+            stored = _store(home, entries, via)
+            receipt.stored += stored
+            if stored < len(entries):
+                receipt.problems.append(
+                    f"{batch[0][0]}Of the parts from here on, one has just passed 'keep'."
+                )
     return receipt

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from fedinspect.client.line.home import LineHome
-from fedinspect.datasets.images import BrokenImageError, Size, decode
+from fedinspect.datasets.images import BrokenImageError, Size, size_in
 from fedinspect.files import write_file
 
 RECENT, LABELLED = "pictures", "labelled"
@@ -63,7 +64,7 @@ def input_of(home: LineHome, row: Mapping[str, Any]) -> bytes | None:
 
 def size_of(home: LineHome, row: Mapping[str, Any]) -> Size | None:
     try:
-        return decode(picture_of(home, row) or b"", enough=(32, 32)).size
+        return size_in(picture_of(home, row) or b"")
     except BrokenImageError:
         return None
 
@@ -77,17 +78,18 @@ def heatmaps_of(home: LineHome, row: Mapping[str, Any]) -> list[NDArray[np.float
 
 
 def copy_to_labelled(home: LineHome, row: Mapping[str, Any]) -> str | None:
-    """Return the name of a lasting copy, which backups hold and training reads."""
-    if (content := picture_of(home, row)) is None:
+    """Return the name of a lasting copy, which backups hold and training reads, if one was made."""
+    if (row["file"] or "").startswith(f"{LABELLED}/") or (content := picture_of(home, row)) is None:
         return None
     name = f"{LABELLED}/{row['usecase'] or 'no release'}/part-{row['id']}{Path(row['file']).suffix}"
-    if name != row["file"]:
-        write_file(home.folder / name, content)
-        if (heat := _heat_file(home, row["file"])).exists():
-            write_file(_heat_file(home, name), heat.read_bytes())
+    write_file(home.folder / name, content)
+    if (heat := _heat_file(home, row["file"])).exists():
+        write_file(_heat_file(home, name), heat.read_bytes())
     return name
 
 
 def remove_picture(home: LineHome, name: str) -> None:
-    (home.folder / name).unlink(missing_ok=True)
-    _heat_file(home, name).unlink(missing_ok=True)
+    """Windows keeps a file that is being read. It goes later, with the folder of its hour."""
+    for file in (home.folder / name, _heat_file(home, name)):
+        with suppress(FileNotFoundError, PermissionError):
+            file.unlink()

@@ -11,7 +11,9 @@ Record = dict[str, Any]
 MAX_ID = 2**63 - 1
 PART_HEADINGS = ("part_id", "part", "serial", "serial_number", "id")
 """What a table may call its column of part ids."""
-_PUBLIC = (
+_ANY_STATION = "station IN (SELECT name FROM stations)"
+"""Lets a query use an index that starts with the station."""
+PUBLIC = (
     "station", "part_id", "verdict", "score", "reason", "release", "threshold", "input_sha256", "via", "lab",
     "label",
 )  # fmt: skip
@@ -23,7 +25,7 @@ def iso_time(moment: float) -> str:
 
 def public(row: Mapping[str, Any]) -> Record:
     """The task's own fields come last, as in `predict --json`."""
-    fields = {"id": row["id"], "time": iso_time(row["time"])} | {name: row.get(name) for name in _PUBLIC}
+    fields = {"id": row["id"], "time": iso_time(row["time"])} | {name: row.get(name) for name in PUBLIC}
     return fields | {name: value for name, value in json.loads(row["findings"]).items() if name not in fields}
 
 
@@ -50,14 +52,16 @@ def search(
     verdict: str | None = None,
     before: int | None = None,
     limit: int = 50,
+    any_case: bool = False,
 ) -> list[dict[str, Any]]:
     """Return the newest rows first."""
-    # A part has few verdicts, so the plus keeps the station's index out of it.
-    of_station = "+station = ?" if part_id else "station = ?"
-    asked = {of_station: station, "part_id = ?": part_id, "verdict = ?": verdict, "id < ?": before}
-    asked = {condition: value for condition, value in asked.items() if value}
-    query = f"SELECT * FROM verdicts WHERE {' AND '.join(asked) or 1} ORDER BY id DESC LIMIT ?"  # noqa: S608
-    return home.database.rows(query, *asked.values(), limit)
+    asked: dict[str, object] = {"station = ?": station, "verdict = ?": verdict}
+    if part_id:  # it has few verdicts, so the plus keeps the other indexes out of it
+        asked = {f"+{condition}": value for condition, value in asked.items()}
+        asked |= {"part_id = ? COLLATE NOCASE": part_id, "part_id = ?": None if any_case else part_id}
+    elif verdict and not station:
+        asked = {f"{_ANY_STATION} AND verdict = ?": verdict}
+    return home.newest("verdicts", asked | {"id < ?": before}, limit)
 
 
 def lab_queue(
@@ -65,7 +69,8 @@ def lab_queue(
 ) -> list[dict[str, Any]]:
     """Return the parts that await a result, the longest waiting first."""
     return home.database.rows(
-        "SELECT * FROM verdicts INDEXED BY verdicts_at_lab WHERE lab IS NOT NULL AND label IS NULL "
-        "AND station = coalesce(?, station) AND id > ? ORDER BY id LIMIT ?",
+        "SELECT * FROM verdicts INDEXED BY verdicts_at_lab WHERE lab IS NOT NULL AND label IS NULL AND "
+        "station IN (SELECT name FROM stations WHERE name = coalesce(?, name)) AND id > ? "
+        "ORDER BY id LIMIT ?",
         *(station or None, after, limit),
     )

@@ -20,7 +20,8 @@ def view_of(
         raise NotFoundError(f"The picture of verdict {row['id']} is not kept.")
     if view == "original":
         return content
-    picture = resized(decode(content, enough=(side, side)), (side, side))
+    whole = decode(content, enough=(side, side))
+    picture = resized(inspector.picture(whole) if inspector else whole, (side, side))
     if view == "marked" and inspector and inspector.usecase.id == row["usecase"] and row["score"] is not None:
         found = Inspection(
             Verdict(row["verdict"]),

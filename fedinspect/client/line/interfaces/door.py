@@ -13,6 +13,8 @@ from fedinspect.web.request_bodies import MAX_FORM_BYTES, read_body
 
 MAX_UPLOAD_BYTES = 16 << 20
 _OPEN = frozenset({"/health", "/login"})
+_MOST_BYTES = dict.fromkeys(_OPEN, MAX_FORM_BYTES) | {"/v1/labels": 256 << 10}
+"""No part is answered while JSON is being checked."""
 
 
 def refusal(code: int, message: str, headers: dict[str, str] | None = None) -> Response:
@@ -48,7 +50,7 @@ class Door:
             turned_away = refusal(400, "The request's Host or Origin is malformed.")
         if not turned_away and request.method == "POST" and not scope["path"].endswith("/inspect"):
             try:
-                most = MAX_FORM_BYTES if scope["path"] in _OPEN else MAX_UPLOAD_BYTES
+                most = _MOST_BYTES.get(scope["path"], MAX_UPLOAD_BYTES)
                 receive = replaying(await read_body(request, most), receive)
             except UserError as error:
                 turned_away = refusal(413, str(error))

@@ -16,6 +16,7 @@ from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import Inspector
 
 MAX_BATCH = 64
+MAX_INPUTS = 5000
 OUTPUTS = {
     "verdict": "BYTES", "score": "FP64", "reason": "BYTES", "lab": "BYTES", "id": "INT64", "json": "BYTES",
 }  # fmt: skip
@@ -83,6 +84,8 @@ def _plain(value: object) -> object:
 
 
 def parts_in(request: Any, inspector: Inspector) -> list[Part]:
+    if len(request.inputs) > MAX_INPUTS:
+        raise UserError(f"A request holds at most {MAX_INPUTS} inputs.")
     if len(request.raw_input_contents) not in (0, len(request.inputs)):
         raise UserError("The request's raw contents are not one for each input.")
     arrays = {

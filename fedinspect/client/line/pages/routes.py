@@ -13,8 +13,7 @@ from fedinspect.client.line.stations import Line
 from fedinspect.client.sampling import Why
 from fedinspect.pages import page_templates
 from fedinspect.web.html import page_response
-from fedinspect.web.login import Logins, address_of
-from fedinspect.web.request_bodies import read_form
+from fedinspect.web.login import Logins
 
 _ON_A_PAGE = 24
 
@@ -52,16 +51,15 @@ class StationPages:
 
     async def _login(self, request: Request) -> Response:
         assert self._logins
-        if request.method != "POST":
-            return self.render(request, "login", wrong=False)
-        name = self._logins.owner((await read_form(request)).get("token", ""), address_of(request))
-        return self._logins.begin(name) if name else self.render(request, "login", 401, wrong=True)
+        return await self._logins.log_in(
+            request, "token", lambda code: self.render(request, "login", code, wrong=code != 200)
+        )
 
     def _recent(
         self, request: Request, station: str = "", verdict: str = "", part_id: str = "", before: Id = 0
     ) -> Response:
         asked = {"station": station, "verdict": verdict, "part_id": part_id.strip()}
-        rows = verdicts.search(self._home, **asked, before=before, limit=_ON_A_PAGE)
+        rows = verdicts.search(self._home, **asked, before=before, limit=_ON_A_PAGE, any_case=True)
         return self.render(request, "verdicts", rows=rows, asked=asked, more=len(rows) == _ON_A_PAGE)
 
     def _lab(self, request: Request, station: str = "", after: Id = 0) -> Response:

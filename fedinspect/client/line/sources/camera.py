@@ -8,14 +8,13 @@ from queue import Empty, SimpleQueue
 
 from fedinspect.client.line.station import Part, Station, UnavailableError
 from fedinspect.client.line.stations import Line
-from fedinspect.datasets.images import Pixels, encode
-from fedinspect.datasets.video import Stream
+from fedinspect.datasets.video import Frame, Stream
 
 
 class Camera:
     def __init__(self, line: Line, station: Station) -> None:
         self._line, self._station, self._next = line, station, 0.0
-        self._wishes: SimpleQueue[Future[Pixels]] = SimpleQueue()
+        self._wishes: SimpleQueue[Future[Frame]] = SimpleQueue()
         self._live = threading.Event()
         line.repeat(self._read, 0.5, (station.name, "source"))
         if station.settings.trigger == "timer":
@@ -31,8 +30,8 @@ class Camera:
                     wish = self._wishes.get_nowait()
                     while not wish.set_running_or_notify_cancel():
                         wish = self._wishes.get_nowait()
-                    if (pixels := stream.pixels()) is not None:
-                        wish.set_result(pixels)
+                    if (frame := stream.frame()) is not None:
+                        wish.set_result(frame)
         self._live.clear()
         if not self._line.stopping.is_set():
             self._line.alarms.set(
@@ -41,12 +40,12 @@ class Camera:
 
     def part(self, part_id: str, via: str) -> Part:
         """Return the next frame to arrive, or a part that says why none did."""
-        arrived, wish = time.monotonic(), Future[Pixels]()
+        arrived, wish = time.monotonic(), Future[Frame]()
         if self._live.wait(self._station.settings.deadline):
             self._wishes.put(wish)
             with suppress(TimeoutError):
-                pixels = wish.result(arrived + self._station.settings.deadline - time.monotonic())
-                return Part(encode(pixels), part_id, via, arrived=arrived)
+                frame = wish.result(arrived + self._station.settings.deadline - time.monotonic())
+                return Part(frame.jpeg(), part_id, via, arrived=arrived)
             wish.cancel()
         return Part(b"", part_id, via, "the camera sent no picture", arrived)
 

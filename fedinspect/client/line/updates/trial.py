@@ -1,6 +1,7 @@
 """Runs a candidate on a station's recent parts, and lists the verdicts that it would change."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from fedinspect.client.line.history.pictures import input_of
@@ -9,6 +10,15 @@ from fedinspect.client.line.station import Station, judged
 from fedinspect.shared_models.inspection import Inspector, Verdict
 
 TRIAL_PARTS = 200
+
+
+def change_to(row: Mapping[str, Any], was: str, would_be: str, reason: str) -> dict[str, Any]:
+    """Return an entry of a trial's `changes`, for a stored verdict."""
+    return {name: row[name] for name in ("id", "part_id", "label")} | {
+        "was": was,
+        "would_be": would_be,
+        "reason": reason,
+    }
 
 
 def try_out(home: LineHome, station: Station, candidate: Inspector) -> dict[str, Any]:
@@ -26,8 +36,7 @@ def try_out(home: LineHome, station: Station, candidate: Inspector) -> dict[str,
         answer = judged(candidate, content, station.settings.threshold)
         parts += 1
         if answer.verdict != row["verdict"]:
-            change = {"was": row["verdict"], "would_be": answer.verdict, "reason": answer.reason}
-            changes.append({name: row[name] for name in ("id", "part_id", "label")} | change)
+            changes.append(change_to(row, row["verdict"], answer.verdict, answer.reason))
         if station.is_busy:  # leave the line most of the processor
             time.sleep(2 * (time.monotonic() - started))
     return {"parts": parts, "changes": changes, "failure": None}

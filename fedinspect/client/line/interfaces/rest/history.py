@@ -1,5 +1,7 @@
 """The routes that read the history."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -9,6 +11,7 @@ from starlette.responses import StreamingResponse
 from fedinspect.client.line.history import audit, verdicts
 from fedinspect.client.line.history.verdicts import Record
 from fedinspect.client.line.history.views import view_of
+from fedinspect.client.line.interfaces.rest import answers
 from fedinspect.client.line.interfaces.rest.parameters import Id, Limit
 from fedinspect.client.line.interfaces.rest.schemas import StoredVerdict
 from fedinspect.client.line.stations import Line
@@ -16,6 +19,9 @@ from fedinspect.shared_models.inspection import Verdict
 
 
 def add_routes(routes: APIRouter, line: Line) -> None:
+    # One picture at a time, so that a page of them takes neither the cores nor the memory that parts need.
+    drawing = ThreadPoolExecutor(1, "drawing")
+
     @routes.get("/v1/verdicts", response_model=list[StoredVerdict])
     def list_verdicts(
         station: str = "",
@@ -35,26 +41,29 @@ def add_routes(routes: APIRouter, line: Line) -> None:
         return verdicts.public(verdicts.stored(line.home, number))
 
     @routes.get("/v1/verdicts/{number}/picture", response_class=Response)
-    def get_picture(
+    async def get_picture(
         number: int,
         view: Literal["original", "plain", "marked"] = "original",
         side: Annotated[int, Query(ge=64, le=4096)] = 1600,
     ) -> Response:
         """The file as it came, or a JPEG that fits `side`, with or without the findings."""
-        row = verdicts.stored(line.home, number)
-        station = line.stations.get(row["station"])
-        content = view_of(line.home, row, view, side, station.inspector if station else None)
-        kind = "application/octet-stream" if view == "original" else "image/jpeg"
-        headers = {"cache-control": "private, max-age=300", "x-content-type-options": "nosniff"}
-        return Response(content, headers=headers, media_type=kind)
+
+        def draw() -> bytes:
+            row = verdicts.stored(line.home, number)
+            station = line.stations.get(row["station"])
+            return view_of(line.home, row, view, side, station.inspector if station else None)
+
+        content = await asyncio.get_running_loop().run_in_executor(drawing, draw)
+        return answers.picture(content, "application/octet-stream" if view == "original" else "image/jpeg")
 
     @routes.get("/v1/audit", response_class=StreamingResponse)
     def export_history(
         format: audit.Format = "csv", since: datetime | None = None, until: datetime | None = None
     ) -> Response:
         """Every verdict, label, setting, approval and alarm."""
-        return StreamingResponse(
-            audit.exported(audit.history(line.home, since, until), format),
-            media_type="text/csv" if format == "csv" else "application/jsonl",
-            headers={"content-disposition": f'attachment; filename="line-history.{format}"'},
+        return answers.export(
+            "line-history",
+            audit.history(line.home, since, until, findings=format != "csv"),
+            format,
+            audit.COLUMNS,
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import PureWindowsPath
@@ -14,16 +15,20 @@ from fedinspect.client.line.interfaces.rest.schemas import PART_BODY, StoredVerd
 from fedinspect.client.line.station import MAX_INPUT_BYTES, MAX_ROW_BYTES, OverloadedError, Part
 from fedinspect.client.line.stations import Line
 from fedinspect.errors import UserError
+from fedinspect.usecase import name_key
 from fedinspect.web.request_bodies import read_body
 
 PARTS_AT_ONCE = 128
 """Over all stations, counting those still being uploaded."""
+_BYTES_A_PART = 8 << 20
+"""A larger one counts as several, which bounds the memory."""
 
 
 def _id_in_row(body: bytes) -> str:
     with suppress(ValueError, RecursionError):
-        if body.lstrip()[:1] == b"{" and len(body) <= MAX_ROW_BYTES:
-            return str(json.loads(body).get("part_id") or "")
+        if len(body) <= MAX_ROW_BYTES and b"{" in body[:64] and isinstance(row := json.loads(body), dict):
+            named = (value for name, value in row.items() if name_key(name) == "part_id")
+            return str(next((value for value in named if value is not None), ""))
     return ""
 
 
@@ -46,14 +51,15 @@ def add_routes(routes: APIRouter, line: Line) -> None:
         nonlocal in_hand
         station = line.station(name)
         station.require_room()  # before the upload
-        if in_hand >= PARTS_AT_ONCE:
+        size = min(int(request.headers.get("content-length", MAX_INPUT_BYTES)), MAX_INPUT_BYTES)
+        if in_hand + (weight := max(1, math.ceil(size / _BYTES_A_PART))) > PARTS_AT_ONCE:
             raise OverloadedError("The line is overloaded. Send the part again in a moment.")
-        in_hand += 1
+        in_hand += weight
         try:
             part = await _part_in(request, part_id)
             record = await asyncio.get_running_loop().run_in_executor(waiters, station.inspect, part)
         finally:
-            in_hand -= 1
+            in_hand -= weight
         return Response(json.dumps(record), media_type="application/json")
 
     @routes.post("/v1/inspect", response_model=StoredVerdict, openapi_extra=PART_BODY)

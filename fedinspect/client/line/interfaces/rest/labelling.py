@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Response, UploadFile
 from pydantic import Discriminator, Tag
 
-from fedinspect.client.line.history import labels, verdicts
+from fedinspect.client.line.history import lab_files, labels, verdicts
 from fedinspect.client.line.history.labels import Label, Receipt
 from fedinspect.client.line.history.verdicts import Record
 from fedinspect.client.line.interfaces.rest.parameters import Id, Limit, Who
@@ -51,4 +51,4 @@ def add_routes(routes: APIRouter, line: Line) -> None:
     def import_labels(file: UploadFile, who: Who, response: Response) -> Receipt:
         """Store a CSV, Excel or Parquet table with the columns `part_id` and `result`, as a form's `file`."""
         name = Path(PureWindowsPath(file.filename or "results.csv").name)
-        return learnt(labels.import_labels(line.home, name, who, file.file.read()), response)
+        return learnt(lab_files.import_labels(line.home, name, who, file.file.read()), response)

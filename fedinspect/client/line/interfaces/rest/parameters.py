@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Query, Request
 
 from fedinspect.client.line.history.verdicts import MAX_ID
+from fedinspect.client.line.home import acting
 from fedinspect.errors import UserError
 
 By = Annotated[str | None, Query(max_length=200, description="Who asks; needed where there are no accounts")]
@@ -13,7 +14,7 @@ Id = Annotated[int, Query(ge=0, le=MAX_ID)]
 
 
 def _who(request: Request, by: By = None) -> str | None:
-    return " via ".join(dict.fromkeys(filter(None, (by and by.strip(), request.scope["account"])))) or None
+    return acting(by, request.scope["account"]) or None
 
 
 def _someone(who: Annotated[str | None, Depends(_who)]) -> str:

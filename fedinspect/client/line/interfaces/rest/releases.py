@@ -36,5 +36,5 @@ def add_routes(routes: APIRouter, line: Line) -> None:
     def accept_drift(station: str, who: Someone) -> dict[str, Any]:
         """End the drift alarm, and take the next parts as the new normal."""
         drift.accept_drift(line.home, station, who)
-        line.look_for_drift()
+        line.check_verdicts()
         return followed(station)
