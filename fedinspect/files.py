@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fedinspect.errors import UserError
@@ -12,7 +12,17 @@ from fedinspect.errors import UserError
 
 def _scratch_beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new name survives a power cut only once its folder is on disk. Windows and some shares refuse."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -28,6 +38,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
+        if durable:
+            _sync_folder(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -47,6 +59,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.rename(path)
+        _sync_folder(path.parent)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

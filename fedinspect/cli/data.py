@@ -59,9 +59,10 @@ def check(
     checkup = preparing.check(agreed, data, renames(map))
     dataset, training, validation = checkup.dataset, checkup.training, checkup.validation
     if dataset.examples:
-        empty = sum(not len(image.classes) for image in dataset.examples)
-        copies = len(dataset.examples) - len({image.group for image in dataset.examples})
-        boxless = f"{empty} with no box, " * (dataset.noun == "images")
+        copies = len(dataset.examples) - len({example.group for example in dataset.examples})
+        boxless = ""
+        if agreed.task == "detection":
+            boxless = f"{sum(not len(image.classes) for image in dataset.examples)} with no box, "
         formats = ", ".join(dataset.formats)
         say(f"{len(dataset.examples)} labelled {dataset.noun} ({formats}): {boxless}{copies} copies")
         say(f"{len(training.examples)} for training, {len(validation.examples)} held out\n")

@@ -71,6 +71,16 @@ def at_one_depth(images: Iterable[LabelledImage], like: Iterable[Any] = ()) -> l
     return [replace(image, bits=bits) if image.bits else image for image in images]
 
 
+def _far_darker(images: Sequence[LabelledImage]) -> list[str]:
+    bits = max(depths_of(images), default=0)
+    dark = [image for image in images if image.bits and image.bits <= bits - 4]
+    return [
+        f"{image.path} and {len(dark) - 1} more are nearly black at the {bits} bits of the brightest files. "
+        "If they are from another camera, save them with 8 bits."
+        for image in dark[:1]
+    ]
+
+
 def depths_of(images: Iterable[LabelledImage]) -> set[int]:
     return {image.bits for image in images if image.bits}
 
@@ -100,7 +110,8 @@ class Dataset(Generic[Example]):
         source: Path, classes: Sequence[str], images: Iterable[LabelledImage], **findings: Any
     ) -> "Dataset":
         """Give equal pixels one group, whatever their files are called, and an order free of names."""
-        groups: dict[str, str] = {}
+        images, groups = list(images), dict[str, str]()
+        findings["notes"] = [*findings.get("notes", ()), *_far_darker(images)]
         grouped = [
             image
             if (group := groups.setdefault(image.fingerprint, image.group)) == image.group

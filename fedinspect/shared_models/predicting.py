@@ -185,7 +185,7 @@ class _Run:
         path, name = file
         predictions = self._judge(path, path, None)
         if self.out and predictions[0].inspection.score is not None:
-            picture = read_picture(path, enough=(_DRAWN_SIDES[1],) * 2)
+            picture = self.inspectors[0].picture(read_picture(path, enough=(_DRAWN_SIDES[1],) * 2))
             with replacing(self.out / name, durable=False) as scratch:
                 scratch.write_bytes(encode(self._drawn(picture, predictions)))
         return predictions

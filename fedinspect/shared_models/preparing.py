@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedinspect.datasets.drawing import captioned, sheet, varied_sample, with_labels
-from fedinspect.datasets.images import encode
-from fedinspect.datasets.labelled import Dataset
+from fedinspect.datasets.images import Pixels, encode
+from fedinspect.datasets.labelled import Dataset, LabelledImage, depths_of
 from fedinspect.errors import UserError
 from fedinspect.files import data_folders, replacing, require_outside
 from fedinspect.shared_models.anomaly.regions import detector_parts, pin_of
 from fedinspect.shared_models.tasks import guarded, load_usecase, parse_usecase, read_data, task_module
+from fedinspect.terminal import one_line
+from fedinspect.threads import ahead
 from fedinspect.usecase import UseCase, as_name, read_yaml
 
 _PREVIEW_TILE = (360, 360)
@@ -59,15 +61,19 @@ class Checkup:
         """Return a JPEG of a few images with their labels, as training sees them; or of the parameters."""
         if self.dataset.noun == "rows":
             return encode(task_module(self.usecase.task, "advice").picture(self.usecase, self.dataset))
-        classes = self.dataset.classes
-        sample = varied_sample(self.dataset.examples, 12)
-        return encode(
-            sheet([captioned(with_labels(i, classes, _PREVIEW_TILE), i.path.name) for i in sample], 4)
-        )
+
+        def tile(image: LabelledImage) -> Pixels:
+            return captioned(
+                with_labels(image, self.dataset.classes, _PREVIEW_TILE), one_line(image.path.name)
+            )
+
+        return encode(sheet(list(ahead(tile, varied_sample(self.dataset.examples, 12))), 4))
 
 
 def check(usecase: UseCase, data: Path, renames: Mapping[str, str] | None = None) -> Checkup:
     """Read the data as training would. Its faults are in `dataset.problems`."""
     dataset = read_data(usecase, data, renames)
     treatment = task_module(usecase.task, "advice").describe(usecase, dataset) if dataset.examples else []
+    if dataset.noun == "images" and usecase.task != "seam":  # a scan is normalised to its own maximum
+        treatment += [f"16-bit files are read as {bits} bits" for bits in depths_of(dataset.examples)]
     return Checkup(usecase, dataset, *dataset.held_out(usecase.training.validation_share), treatment)

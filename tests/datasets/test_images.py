@@ -91,12 +91,18 @@ def test_frame_with_one_small_mark_is_not_blank():
     assert not is_blank(pixels)
 
 
-def test_data_larger_than_the_cache_is_served_within_its_budget(cabins):
-    images = read_dataset(cabins / "test").examples
-    small = ImageCache(budget_bytes=3 * 64 * 64 * 3)
-    for _ in range(2):
-        np.testing.assert_array_equal(small.fitted(images, (64, 64)), ImageCache().fitted(images, (64, 64)))
-    assert len(small._kept) == 3
+@pytest.mark.parametrize(("on_disk", "made_again"), [(0, 27), (10, 17), (100, 0)])
+def test_data_larger_than_the_memory_is_made_again_only_past_the_disks_budget(cabins, on_disk, made_again):
+    images, made, each = read_dataset(cabins / "test").examples, [], 64 * 64 * 3
+
+    def make(image):
+        made.append(image)
+        return cv2.resize(image.picture().pixels, (64, 64))
+
+    small = ImageCache(3 * each, on_disk * each)
+    np.testing.assert_array_equal(small.many(images, 64, make), small.many(images, 64, make))
+    assert len(made) == len(images) + made_again
+    small.clear()
 
 
 @pytest.mark.parametrize("level", [6, 250])
