@@ -5,7 +5,7 @@ ENGINE ?= docker
 IMAGES ?= inspection coordinator plant
 VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' fedinspect/__init__.py)
 
-.PHONY: demo test lint install images test-containers
+.PHONY: demo test lint install images test-containers test-install
 
 demo: install
 	$(BIN)/fedinspect demo
@@ -29,6 +29,9 @@ images:
 
 test-containers: install images
 	$(BIN)/pytest tests/containers/images.py
+
+test-install: install
+	$(BIN)/pytest tests/install/fresh.py
 
 install: .venv/installed
 
