@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from fedinspect.terminal import one_line
+
 
 class UserError(Exception):
     """Its message gives the cause and the remedy, and is shown without a traceback."""
@@ -9,7 +11,7 @@ class UserError(Exception):
 
 def listing(lines: Sequence[str], most: int = 10) -> str:
     """Return the first few lines indented, with a count of the rest."""
-    shown = [f"  {line}" for line in lines[:most]]
+    shown = [f"  {one_line(line)}" for line in lines[:most]]
     if len(lines) > most:
         shown.append(f"  and {len(lines) - most} more")
     return "\n".join(shown)
