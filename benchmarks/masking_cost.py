@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from benchmarks.many_plants import DETECTOR_WEIGHTS
 from benchmarks.report import report
 from fedinspect.client.masker import Masker
 from fedinspect.client.records import Records
-from fedinspect.datasets.labelled import Dataset
 from fedinspect.federation.messages import Instruction, Parcel, ShareRequest
 from fedinspect.federation.ring import Ring
 from fedinspect.federation.roster import Roster
@@ -36,7 +34,7 @@ def main() -> None:
         sealed = own.answer(request, {})
         shared = time.process_time()
         own.admit(instruction, SharedModel(np.empty(0, np.float32), {}), [])
-        own.mask(update, Dataset(Path(), (), []))
+        own.mask(update)
         report(
             plants=plants,
             seconds_to_share=round(shared - started, 3),

@@ -11,8 +11,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedinspect.client.records import DeclinedError, Records
-from fedinspect.datasets.labelled import Dataset
-from fedinspect.datasets.labels.grades import DEFECTIVE, GRADES
 from fedinspect.federation import masks
 from fedinspect.federation.masks import SEALED_BYTES, SECRET_BYTES, AgreementKey
 from fedinspect.federation.messages import (
@@ -26,7 +24,7 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
 )
 from fedinspect.federation.ring import Integers, Packed
-from fedinspect.federation.roster import Adds, Claim, KeyOffer, Roster, survivors_statement
+from fedinspect.federation.roster import Claim, KeyOffer, Roster, survivors_statement
 from fedinspect.federation.signing import PlantKey, is_signed_by_plant
 from fedinspect.shared_models.task import Arrays, SharedModel
 
@@ -141,18 +139,16 @@ class Masker:
         self._records.require_unsummed(rounds, shared.adding(shared.roster.names))
         self._admitted = shared
 
-    def mask(self, update: Mapping[str, Integers], source: Dataset) -> tuple[dict[str, Integers], Claim]:
+    def mask(self, update: Mapping[str, Integers]) -> tuple[dict[str, Integers], Claim]:
         """Return the admitted step's update with its masks; `delta` is changed in place.
 
-        `source` is the data that it was worked out from. The statistics end in a 1, so that their
-        sum shows whether every mask has gone.
+        The statistics end in a 1, so that their sum shows whether every mask has gone.
         """
         own, self._admitted = self._admitted, None
         assert own
-        if self._name in own.held_back or not update["statistics"].any():
-            adds, update = Adds.NOTHING, {name: np.zeros_like(vector) for name, vector in update.items()}
-        else:
-            adds = Adds.DEFECTS if _has_defects(source) else Adds.NO_DEFECTS
+        adds = self._name not in own.held_back and bool(update["statistics"].any())
+        if not adds:
+            update = {name: np.zeros_like(vector) for name, vector in update.items()}
         peers = own.roster.mask_keys(name for name in own.roster.names if name != self._name)
         pairwise = masks.pairwise_masks(self._name, AgreementKey(own.secrets.mask_key), peers, own.id)
         masked = {**update, "statistics": np.append(update["statistics"], 1)}
@@ -210,12 +206,6 @@ class Masker:
         self._records.unmasking(own.rounds, own.adding(request.survivors))
         secret = {"secret": np.frombuffer(own.secrets.self_mask, np.uint8)} if request.signatures else {}
         return {"shares": _rows(shares)} | secret
-
-
-def _has_defects(dataset: Dataset) -> bool:
-    """Where data has no classes, all of it is of one kind."""
-    counts = dataset.class_counts()
-    return bool(counts[DEFECTIVE] if dataset.classes == GRADES else counts.any() or not dataset.classes)
 
 
 def _require_enough(roster: Roster, plants: Sequence[str]) -> None:

@@ -113,8 +113,7 @@ class Participant:
             receipt = self._memory.propose(contribution.memory | {_CARRY: carry})
         offer, claim = None, None
         if self._masker:
-            source = self.validation if step.phase == self.plan[-1].phase else self.training
-            update, claim = self._masker.mask(update, source)
+            update, claim = self._masker.mask(update)
             offer = self._masker.offer(instruction.usecase_hash)
         packed = {"delta": scale.ring.pack(update["delta"])} if scale else {}
         return Parcel.of(Reply(status="done", receipt=receipt, offer=offer, claim=claim), update | packed)

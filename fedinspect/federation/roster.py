@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping
-from enum import IntEnum
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -40,24 +39,15 @@ class KeyOffer(Settings):
         return is_signed_by_plant(self.identity, "offer", self.statement(usecase_hash), self.signature)
 
 
-class Adds(IntEnum):
-    """What a plant puts into a sum. Only plants that add at least as much can hide it."""
-
-    NOTHING = 0
-    NO_DEFECTS = 1
-    """It has good or unlabelled parts only."""
-    DEFECTS = 2
-
-
 class Claim(Settings):
-    """A plant's word on what it has added to one sum."""
+    """A plant's word on whether it has added anything to one sum. One that has not hides nobody."""
 
-    adds: Adds
+    adds: bool
     signature: Base64
 
     @staticmethod
-    def statement(sum_id: str, adds: Adds) -> bytes:
-        return f"{sum_id}\n{adds.value}".encode()
+    def statement(sum_id: str, adds: bool) -> bytes:
+        return f"{sum_id}\n{adds:d}".encode()
 
     def is_signed(self, identity: str, sum_id: str) -> bool:
         return is_signed_by_plant(identity, "claim", self.statement(sum_id, self.adds), self.signature)
@@ -79,17 +69,13 @@ class Roster:
         """Return how many plants a sum over these must hold."""
         return max([self.threshold, *(self.offers[plant].minimum for plant in plants)])
 
-    def exposed(self, plants: Iterable[str], known: Mapping[str, Adds]) -> list[str]:
-        """Return those plants of a sum whose minimum is not met by plants that add as much as they do.
+    def exposed(self, plants: Iterable[str], adds: Mapping[str, bool]) -> list[str]:
+        """Return the plants that add to a sum although fewer than their minimum do.
 
-        A plant of which nothing is known hides nobody, and is taken to add the most.
+        A plant of which nothing is known hides nobody, and is taken to add.
         """
-        cover = {level: sum(adds >= level for adds in known.values()) for level in Adds}
-        return [
-            plant
-            for plant in plants
-            if (adds := known.get(plant, Adds.DEFECTS)) and cover[adds] < self.offers[plant].minimum
-        ]
+        adding = sum(adds.values())
+        return [plant for plant in plants if adds.get(plant, True) and adding < self.offers[plant].minimum]
 
     def mask_keys(self, plants: Iterable[str]) -> dict[str, str]:
         return {plant: self.offers[plant].mask for plant in plants}

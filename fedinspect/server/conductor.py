@@ -19,14 +19,17 @@ from fedinspect.server.oversight import FleetOversight, RunInterruptedError, sho
 from fedinspect.server.presence import Presence, some_of
 from fedinspect.server.rounds import RoundLoop, aggregator_for
 from fedinspect.shared_models.publishing import History, assemble_release
+from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.tasks import make_task
 
 
-def _left_unscored(plants: list[str]) -> str:
-    names = some_of(plants)
-    return names and (
-        f"Its scores and thresholds leave out {names}: fewer plants than their minimum hold out data like "
-        "theirs."
+def _caveat(metrics: Metrics, held_back: list[str]) -> str:
+    if not held_back:
+        return metrics.caveat
+    loss = "It has no score, and default thresholds" if metrics.score is None else "Its scores are incomplete"
+    return (
+        f"{loss}: too few plants hold out any data for the minimum of {some_of(held_back)}. "
+        "Train again once the others have more labelled data, or these a lower --min-plants."
     )
 
 
@@ -101,7 +104,7 @@ class Conductor:
         manifest, parts = assemble_release(loop.task, loop.state.model, history)
         release = registry.write_candidate(home, manifest, parts, signed=not held_because)
         note = f"{release.name} is held: {held_because}." if held_because else f"Released {release.name}."
-        note = f"{note} {_left_unscored(oversight.unscored) or progress.metrics.caveat}".strip()
+        note = f"{note} {_caveat(progress.metrics, oversight.unscored)}".strip()
         with home.database.transaction():
             if registry.current(home, run.usecase) != current:
                 return False

@@ -19,7 +19,7 @@ from fedinspect.server.checkpoint import Progress
 from fedinspect.shared_models.task import Arrays, SharedModel, Step
 
 MALFORMED = "its reply is malformed"
-EXPOSED = "fewer plants than its minimum have data like its own to add"
+EXPOSED = "fewer plants than its minimum have anything to add"
 _MOST_RESENDS = 3
 
 Replies = Iterator[tuple[str, Reply, Arrays]]

@@ -23,7 +23,7 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
 )
 from fedinspect.federation.ring import Packed
-from fedinspect.federation.roster import Adds, Claim, KeyOffer, Roster, survivors_statement
+from fedinspect.federation.roster import Claim, KeyOffer, Roster, survivors_statement
 from fedinspect.federation.signing import is_signed_by_plant
 from fedinspect.server.aggregation import NOTHING, Aggregate, Question, Total
 from fedinspect.server.exchange import EXPOSED, MALFORMED, Exchange
@@ -62,23 +62,15 @@ def _own_offer(exchange: Exchange, plant: str, reply: Reply) -> KeyOffer:
 
 def _own_claim(roster: Roster, sum_id: str, plant: str, reply: Reply) -> Claim:
     if not reply.claim or not reply.claim.is_signed(roster.offers[plant].identity, sum_id):
-        raise ValueError("it has not signed what it adds")
+        raise ValueError("it has not signed whether it adds anything")
     return reply.claim
-
-
-def _hidden(roster: Roster, adds: Mapping[str, Adds]) -> dict[str, Adds]:
-    """Return what the plants add once every exposed one is held back, which may expose others."""
-    left = dict(adds)
-    while exposed := roster.exposed(left, left):
-        left |= dict.fromkeys(exposed, Adds.NOTHING)
-    return left
 
 
 def _proof(roster: Roster, claims: Mapping[str, Claim]) -> dict[str, Claim]:
     """As a rule a few claims meet every minimum. Plants then check, and learn, no more than those."""
     highest = max(roster.offers[plant].minimum for plant in claims)
-    fullest = [plant for plant, claim in claims.items() if claim.adds == Adds.DEFECTS][:highest]
-    return {plant: claims[plant] for plant in (fullest if len(fullest) == highest else claims)}
+    adding = [plant for plant, claim in claims.items() if claim.adds][:highest]
+    return {plant: claims[plant] for plant in (adding if len(adding) == highest else claims)}
 
 
 class MaskedSum:
@@ -119,7 +111,7 @@ class MaskedSum:
             return None
         adds = {plant: claim.adds for plant, claim in claims.items()}
         if roster.exposed(survivors, adds):
-            return _hold_back(exchange, question, adds, _hidden(roster, adds))
+            return _hold_back(exchange, question, roster, adds)
 
         signatures = {}
         if len(survivors) < len(roster.names) or len(survivors) > MOST_UNSIGNED:
@@ -153,14 +145,17 @@ class MaskedSum:
 
 
 def _hold_back(
-    exchange: Exchange, question: Question, adds: Mapping[str, Adds], left: Mapping[str, Adds]
+    exchange: Exchange, question: Question, roster: Roster, adds: Mapping[str, bool]
 ) -> Aggregate | None:
-    """A run can do without scores, but must not train on good parts alone for want of cover."""
-    exposed = dict.fromkeys((plant for plant in adds if left[plant] != adds[plant]), EXPOSED)
-    if max(left.values()) < max(adds.values()) and not question.scores:
-        exchange.failures |= exposed
+    """Holding one plant back may expose others. If none is left, a run can do without scores only."""
+    left, held = dict(adds), dict[str, str]()
+    while exposed := roster.exposed(left, left):
+        left |= dict.fromkeys(exposed, False)
+        held |= dict.fromkeys(exposed, EXPOSED)
+    if not (any(left.values()) or question.scores):
+        exchange.failures |= held
         return None
-    exchange.held_back |= exposed
+    exchange.held_back |= held
     if any(left.values()):
         return None
     zeros = {name: np.zeros(shape) for name, shape in question.ask.statistics.items()}

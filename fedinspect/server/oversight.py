@@ -227,7 +227,7 @@ def _wishes(plants: Iterable[Member]) -> str:
 def _too_few_add(exposed: Iterable[Member]) -> str:
     wishes = _wishes(exposed)
     return (
-        f"Waiting for more plants with labelled defects, since no other kind hides these: {wishes}. "
+        f"Waiting for more plants with labels, since one that adds nothing hides nobody: {wishes}. "
         "A plant sets that with 'client contribute --min-plants'."
     )
 

@@ -21,7 +21,7 @@ from fedinspect.federation.messages import (
     UnmaskRequest,
     full_copy,
 )
-from fedinspect.federation.roster import Adds, Roster
+from fedinspect.federation.roster import Roster
 from fedinspect.federation.signing import PlantKey, fingerprint
 from fedinspect.shared_models.task import SharedModel
 from tests.rig.federation import stand_in
@@ -172,7 +172,7 @@ def test_plant_that_adds_nothing_does_not_count_whatever_the_coordinator_says(tm
     (tmp_path / "c" / PLANT_FILE).write_text('{"weight": 0}')
     hand.masked("abcd" if story == "of a dropped plant" else "abc")
     if story == "forged":
-        hand.claims["c"] = hand.claims["c"].model_copy(update={"adds": Adds.DEFECTS})
+        hand.claims["c"] = hand.claims["c"].model_copy(update={"adds": True})
     elif story == "withheld":
         del hand.claims["c"]
     elif story == "of an earlier sum":

@@ -80,9 +80,9 @@ def test_unmasked_sum_is_the_plain_one_bit_for_bit_whoever_drops_out_and_when(
 ):
     names, plain, mask = "abcdefghij"[: len(stages)], {}, Masker.mask
 
-    def keep_plain(masker, update, source):
+    def keep_plain(masker, update):
         plain[masker._name] = {name: integers.astype(object) for name, integers in update.items()}
-        return mask(masker, update, source)
+        return mask(masker, update)
 
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -1,4 +1,4 @@
-"""A plant's minimum counts only plants that add as much to a sum as it does."""
+"""A plant's minimum counts only plants that add to the sum."""
 
 import json
 
@@ -80,20 +80,17 @@ def test_exposed_plant_adds_zeros_and_the_others_go_on(tmp_path):
     assert [left_out for step, _, left_out in table.done if step.phase == "train"] == [{"b": EXPOSED}] * 4
 
 
-def test_plant_with_no_defects_does_not_hide_the_defects_of_others(tmp_path):
-    table = of_rows(tmp_path / "wary", ["full", "full", "defects"])
-    with pytest.raises(UserError, match=EXPOSED):
-        table.run()
-    assert not gave_shares(table)
-    willing = of_rows(tmp_path / "willing", ["full", "full", "defects"], minimums={"a": 2, "b": 2})
-    assert willing.run().progress.metrics.score is not None
+@pytest.mark.parametrize("lacking", ["defects", "held-out defects"])
+def test_plant_with_good_parts_only_counts_and_does_not_say_so(tmp_path, lacking):
+    table = of_rows(tmp_path, ["full", "full", lacking])
+    assert table.run().progress.metrics.score is not None
+    assert {heard.reply.claim.adds for heard in table.heard if heard.reply.claim} == {True}
 
 
-@pytest.mark.parametrize("lacking", ["held-out defects", "held-out rows"])
-def test_run_ends_unscored_rather_than_add_up_too_few_plants_scores(tmp_path, lacking):
-    table = of_rows(tmp_path / "three", ["full", "full", lacking])
+def test_run_ends_unscored_rather_than_add_up_too_few_plants_scores(tmp_path):
+    table = of_rows(tmp_path / "three", ["full", "full", "held-out rows"])
     progress = table.run().progress
     assert (progress.rounds, progress.metrics.score) == (3, None)
-    assert table.done[-1][2].items() >= {"a": EXPOSED, "b": EXPOSED}.items()
+    assert table.done[-1][2] == {"a": EXPOSED, "b": EXPOSED}
     assert table.heard[-1].request.kind == "step"
-    assert of_rows(tmp_path / "four", ["full"] * 3 + [lacking]).run().progress.metrics.score is not None
+    assert of_rows(tmp_path / "four", ["full"] * 3 + ["held-out rows"]).run().progress.metrics.score

@@ -9,6 +9,7 @@ from fedinspect.client import membership, peers
 from fedinspect.errors import UserError
 from fedinspect.federation.ring import Ring
 from fedinspect.server import usecases
+from fedinspect.shared_models.tasks import parse_usecase, read_data
 from tests.rig.federation import command, stand_in, until
 from tests.rig.roundtable import Roundtable
 from tests.rig.wires import ResigningProxy
@@ -83,11 +84,31 @@ def test_run_waits_until_those_that_a_plant_with_no_labels_cannot_hide_consent(f
     federation.set_up(stand_in(), "abc", min_plants=3)
     federation.behave("c", weight=0)
     run = federation.train()
-    until(lambda: "hides these: a asks for 3, b asks for 3" in federation.run(run)["note"])
+    until(lambda: "hides nobody: a asks for 3, b asks for 3" in federation.run(run)["note"])
     assert not [sent for sent in federation.plant("a").sent(99) if "unmask a sum" in sent["what"]]
     for name in "ab":
         federation.contribute(name, "toy", federation.behave(name), min_plants=2)
     assert federation.await_end(run)["state"] == "released"
+
+
+def test_release_that_could_not_be_scored_says_so(federation, tmp_path):
+    features = {"features": {"heat": "number"}, "result": "ok", "training": {"rounds": 2}}
+    usecase = parse_usecase({"id": "rows", "task": "process", **features})
+    usecases.add(federation.home, usecase)
+    for place, name in enumerate("abc"):
+        rows = [f"{place + number / 100},{'ok' if number % 4 else 'nok'}" for number in range(80)]
+        (table := tmp_path / f"{name}.csv").write_text("\n".join(["heat,ok", *rows]))
+        if name == "c":
+            held_out = {row.values[0] for row in read_data(usecase, table).held_out(0.15)[1].examples}
+            table.write_text(
+                "\n".join(["heat,ok", *(r for r in rows if float(r.split(",")[0]) not in held_out)])
+            )
+        federation.join(name)
+        federation.contribute(name, "rows", table, min_plants=3)
+        federation.start_agent(name)
+    ended = federation.await_end(federation.train("rows"))
+    assert (ended["state"], ended["score"]) == ("released", None)
+    assert "default thresholds: too few plants hold out any data for the minimum of a, b" in ended["note"]
 
 
 def test_use_case_without_masking_needs_the_plants_consent(idle):
