@@ -19,7 +19,9 @@ def init(
     classes: Annotated[
         str | None, typer.Option(metavar="A,B", help="The classes, if not those of the data.")
     ] = None,
-    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("usecase.yaml"),
+    out: Annotated[Path, typer.Option(help="The file to write. Another name is also the id.")] = Path(
+        "usecase.yaml"
+    ),
     detector: Detector = None,
     result_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="For process: the column that says ok or nok.")

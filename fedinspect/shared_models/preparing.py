@@ -39,14 +39,20 @@ def init(
     if detector:
         body += "# Pins the detector; give it as --detector when a run starts.\n"
         body += f"detector: {pin_of(detector_parts(detector))}\n"
-    first, *others = [folder.resolve() for folder in data_folders(data)] or [Path(out.stem)]
-    shared = (folder for folder in (first, *first.parents) if all(o.is_relative_to(folder) for o in others))
-    one_table = len(data) == 1 and not guarded(task, data)
-    name = as_name(data[0].stem if one_table else next(shared, Path()).name or out.stem)
+    name = as_name(out.stem if out.stem != "usecase" else _folder_name(task, data) or out.stem)
     with replacing(out) as scratch:
         scratch.write_text(f"format: 1\nid: {name}\ntask: {task}\n{body}", encoding="utf-8")
         parse_usecase(read_yaml(scratch))
     return load_usecase(out)
+
+
+def _folder_name(task: str, data: Sequence[Path]) -> str:
+    """Return the name of a single table, or of the folder that holds all the data."""
+    if len(data) == 1 and not guarded(task, data):
+        return data[0].stem
+    first, *others = [folder.resolve() for folder in data_folders(data)] or [Path()]
+    shared = (folder for folder in (first, *first.parents) if all(o.is_relative_to(folder) for o in others))
+    return next(shared, Path()).name
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,7 @@ LABELS = {
     "yolo": YOLO,
     "yolo with numbered names": YOLO | {"classes.txt": "# ours\n1: dent\n0: scratch"},
     "yolo with a title": YOLO | {"classes.txt": "Classes:\nscratch;\ndent;"},
+    "yolo with a class called name": YOLO | {"classes.txt": "name\nscratch", "labels/a.txt": "1 .4 .5 .4 .6"},
     "yolo with names in a row": YOLO | {"classes.txt": "scratch, dent"},
 }
 

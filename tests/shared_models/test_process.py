@@ -201,7 +201,8 @@ def test_init_keeps_parameters_and_points_out_what_gives_the_result_away(tmp_pat
 def test_results_in_numbers_go_by_the_rarer_or_by_a_map(tmp_path):
     heat = np.random.default_rng(0).normal(size=60)
     rare = table_of(tmp_path / "rare", heat=heat, result=[-1.0] * 55 + [1.0] * 5)
-    assert api.init("process", [rare], tmp_path / "a.yaml").results == {"-1": "ok", "1": "nok"}
+    drafted = api.init("process", [rare], tmp_path / "lenses.yaml")
+    assert (drafted.id, drafted.results) == ("lenses", {"-1": "ok", "1": "nok"})
     even = table_of(tmp_path / "even", heat=heat, result=[0, 1] * 30)
     with pytest.raises(api.UserError, match="row 2: the result '0' is neither ok nor nok"):
         api.init("process", [even], tmp_path / "b.yaml")

@@ -11,7 +11,8 @@ from fedinspect.usecase import name_key, read_yaml
 
 _YAML = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt", "_darknet.labels")
-_HEADING = re.compile(r"(id\W+)?(class(es)?|labels?|names?|class[ _]names?|klassen?):?", re.IGNORECASE)
+_HEADING = re.compile(r"class(es)?|class[ _]names?|klassen?|labels|names|id\W+(name|label|class)|.+:", re.I)
+"""Not `name` or `label`, which may be parts."""
 _NUMBERED = re.compile(r"(\d+)(?:\s*[:;,]\s*|\s+)(.+)")
 _BETWEEN_FIELDS = re.compile(r'[;|"]|, ')
 _LEVELS_ABOVE_DATA = 2
@@ -33,10 +34,11 @@ def _listed_names(file: Path) -> dict[int, str]:
     names = [line for _, line in _lines(file)]
     if len(names) == 1:
         names = re.split(r"\s*[;,\t]\s*", names[0])
-    elif names and _HEADING.fullmatch(names[0]) and names[0].lower() != "label":  # which may be a part
+    elif names and _HEADING.fullmatch(names[0]):
         del names[0]
     numbered = {int(found[1]): found[2] for name in names if (found := _NUMBERED.fullmatch(name))}
-    listed = numbered if sorted(numbered) == list(range(len(names))) else dict(enumerate(names))
+    is_numbered = sorted(numbered) == list(range(len(names))) and len(set(numbered.values())) == len(names)
+    listed = numbered if is_numbered else dict(enumerate(names))
     return {index: name.strip('"') for index, name in listed.items()}
 
 
