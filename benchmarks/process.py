@@ -1,4 +1,4 @@
-"""The process task: accuracy on real tables split over three plants, and the time of each command."""
+"""The process task: accuracy on real tables split over three plants, and the time to train and replay."""
 
 import argparse
 import subprocess
@@ -41,10 +41,7 @@ def speed(rows: int, extra_columns: int, scratch: Path) -> None:
     table = write_parts(scratch / "parts", parts, style=1)
     commands = {
         "init": ["init", "process", table],
-        "check": ["check", "usecase.yaml", table],
         "simulate": ["simulate", "usecase.yaml", table, "--plants", "3", "--out", "run"],
-        "evaluate": ["evaluate", "run", table],
-        "predict": ["predict", "run", table, "--json"],
         "replay": ["sampling", "replay", table, "--json"],
     }
     seconds = {}
