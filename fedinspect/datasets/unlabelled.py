@@ -8,10 +8,8 @@ from typing import Self
 import numpy as np
 
 from fedinspect.datasets.images import BrokenImageError
-from fedinspect.datasets.labelled import Dataset, LabelledImage
-from fedinspect.datasets.labels.boxed import group_of, scan_image
-from fedinspect.progress import tracked
-from fedinspect.threads import ahead
+from fedinspect.datasets.labelled import Dataset, LabelledImage, at_one_depth
+from fedinspect.datasets.labels.scanning import scanned
 
 
 @dataclass(frozen=True)
@@ -50,20 +48,17 @@ def with_for_teacher(dataset: Dataset, images: Sequence[LabelledImage]) -> Datas
 
 def with_unlabelled(dataset: Dataset) -> PartlyLabelled:
     """Read the unlabelled images too. Copies of labelled ones are left out, since those may be held out."""
-    paths, images, notes = dataset.unlabelled, {}, [*dataset.notes]
-    for path, scan in zip(
-        paths, tracked(ahead(scan_image, paths), "Reading images", len(paths)), strict=True
-    ):
+    images, notes = {}, [*dataset.notes]
+    for path, scan in scanned(dataset.unlabelled):
         if isinstance(scan, BrokenImageError):
             notes.append(f"{scan}; it is left out.")
             continue
         nothing = np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, bool)
         images[scan.fingerprint] = LabelledImage(
-            path, scan.size, scan.fingerprint, group_of(path, scan), *nothing
+            path, scan.size, scan.fingerprint, scan.group, *nothing, scan.bits
         )
-    whole = PartlyLabelled(**vars(dataset), for_teacher=[images[key] for key in sorted(images)])._unlike(
-        dataset.examples
-    )
+    distinct = at_one_depth([images[key] for key in sorted(images)], like=dataset.examples)
+    whole = PartlyLabelled(**vars(dataset), for_teacher=distinct)._unlike(dataset.examples)
     if whole.for_teacher:
         notes.insert(
             0, f"{len(whole.for_teacher)} images have no labels, and are trained on with pseudo-labels."

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from fedinspect import api
+from fedinspect.datasets.images import read_picture, stretch
 from fedinspect.datasets.unlabelled import for_teacher
 from fedinspect.shared_models.detection import teacher
 from fedinspect.shared_models.detection.augment import View
 from fedinspect.shared_models.detection.boxes import Detections
+from fedinspect.shared_models.detection.loss import Loss, TaughtLoss
 from fedinspect.shared_models.task import WEIGHT, Local, SharedModel, Step
 from fedinspect.shared_models.tasks import make_task, read_sound_data
 
@@ -35,14 +37,33 @@ def test_unlabelled_images_are_used_only_if_the_use_case_says_so_and_never_to_te
     assert len(for_teacher(dataset.without(read_sound_data(tiny, cabins / "test")))) == 100
 
 
-def test_boxes_below_the_threshold_are_taught_neither_way(tiny, bare):
+def test_only_sure_boxes_become_labels_and_one_for_an_object(tiny, bare):
     image = for_teacher(read_sound_data(taught(tiny), bare))[0]
     boxes = np.array([[0, 0, 20, 20], [0, 0, 20, 21], [40, 40, 60, 60], [0, 40, 20, 60]], float)
-    found = Detections(np.array([0, 1, 1, 0]), np.array([0.9, 0.8, 0.69, 0.05]), boxes)
-    view = View(None, teacher.pseudo_labelled(image, found, 0.7).classes, boxes[:3])
-    assert teacher.without_doubts(view).classes.tolist() == [0]
-    finest = teacher.class_weights([view], (64, 64), 2)[0, :64].reshape(8, 8, 2)
-    assert [finest[y, x].tolist() for y, x in ((1, 1), (6, 6), (6, 1))] == [[1, 0], [1, 0], [1, 1]]
+    found = Detections(np.array([0, 1, 1, 0]), np.array([0.9, 0.8, 0.7, 0.69]), boxes)
+    labelled = teacher.pseudo_labelled(image, found, 0.7)
+    assert labelled.classes.tolist() == [0, 1]
+    assert np.allclose(labelled.pixel_boxes, boxes[::2])
+
+
+def test_what_the_teacher_half_sees_is_not_taught_as_background(trained, bare):
+    release = api.Release.open(trained.folder)
+    task = make_task(api.parse_usecase(release.manifest.usecase))
+    (network := task.network()).load(task.model_of(release))
+    pixels = stretch(read_picture(bare / "leak.jpg").pixels, tuple(release.manifest.inference["image_size"]))
+    views, pulls = [View(pixels, np.empty(0, np.int64), np.empty((0, 4)))], []
+    own = teacher.beliefs(network, views)
+    with network.frozen_norms_folded():
+        for loss in (Loss(network)(views), TaughtLoss(network).given(views, own)):
+            network.gradient.zero_()
+            loss.backward()
+            pulls.append(float(network.gradient.norm()))
+    assert pulls[1] < pulls[0] / 100
+
+
+def test_textbook_training_has_no_teacher(tiny):
+    with pytest.raises(api.UserError, match="textbook"):
+        api.parse_usecase(tiny.document() | {"pseudo_labels": True, "training": {"textbook": True}})
 
 
 def test_the_teacher_follows_the_shared_model_slowly():

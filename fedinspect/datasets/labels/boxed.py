@@ -161,11 +161,3 @@ class _FolderReader:
             if len(other.shapes) < len(fullest.shapes):
                 self._notes.append(f"{other.file} holds only some of the boxes; {fullest.file.name} is used.")
         return fullest, boxes
-
-
-def group_of(path: Path, scan: Scan) -> str:
-    return scan.group
-
-
-def scan_image(path: Path) -> Scan | BrokenImageError:
-    return next(scanned([path]))[1]

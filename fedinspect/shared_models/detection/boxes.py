@@ -12,6 +12,8 @@ from fedinspect.datasets.images import Size, fitted_size
 
 STRIDES = (8, 16, 32)
 SUPPRESSION_IOU = 0.5
+SAME_PLACE = 0.7
+"""The overlap from which two boxes are one object, whatever their classes."""
 LOWEST_CONFIDENCE = 0.001
 MAX_CANDIDATES = 1000
 MAX_DETECTIONS = 300
@@ -55,17 +57,17 @@ def decode_boxes(
     sides = distances[:, anchors].T * places[:, 2:]
     fitted = np.tile(fitted_size(size, canvas), 2)
     boxes = np.hstack([places[:, :2] - sides[:, :2], places[:, :2] + sides[:, 2:]]).clip(0, fitted)
-    extents = boxes[:, 2:] - boxes[:, :2]
-    visible = confidences * (extents > 0).all(axis=1)
-    kept = _suppress(np.hstack([boxes[:, :2], extents]), visible, classes)
+    visible = confidences * (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    kept = strongest_apart(boxes, visible, SUPPRESSION_IOU, classes)
+    if len(kept) > MAX_DETECTIONS:
+        kept = kept[np.union1d(np.arange(MAX_DETECTIONS), np.unique(classes[kept], return_index=True)[1])]
     return Detections(classes[kept], confidences[kept], boxes[kept] * (np.tile(size, 2) / fitted))
 
 
-def _suppress(rectangles: Any, confidences: Any, classes: Any) -> NDArray[np.int64]:
-    kept = (
-        cv2.dnn.NMSBoxesBatched(rectangles, confidences, classes, 0, SUPPRESSION_IOU) if len(classes) else ()
-    )
-    order = np.array(kept, np.int64)
-    if len(order) <= MAX_DETECTIONS:
-        return order
-    return order[np.union1d(np.arange(MAX_DETECTIONS), np.unique(classes[order], return_index=True)[1])]
+def strongest_apart(boxes: NDArray[Any], scores: Any, iou: float, classes: Any = None) -> NDArray[np.int64]:
+    """Return the boxes above a score of 0 that no better one (of their class) overlaps, best first."""
+    if not len(boxes):
+        return np.empty(0, np.int64)
+    rectangles: Any = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    classes = np.zeros(len(boxes), np.int64) if classes is None else classes
+    return np.array(cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, 0, iou), np.int64)

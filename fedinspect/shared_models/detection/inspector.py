@@ -1,11 +1,11 @@
 """Judges parts with a detector release."""
 
-from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from fedinspect.datasets.drawing import Mark, marked
-from fedinspect.datasets.images import Picture, Pixels, read_picture
+from fedinspect.datasets.images import Picture, Pixels
 from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.progress import tracked
 from fedinspect.shared_models.detection import coco
@@ -22,6 +22,7 @@ _SCORED_FROM = 0.01
 
 class DetectionInspector(Inspector):
     usecase: DetectionUseCase
+    no_findings: ClassVar = {"detections": []}
 
     def __init__(self, release: Release, *, bulk: bool = False) -> None:
         super().__init__(release, bulk=bulk)
@@ -48,9 +49,6 @@ class DetectionInspector(Inspector):
         ]
         return Inspection(verdict, round(score, 4), reason, {"detections": detections})
 
-    def failure(self, reason: str) -> Inspection:
-        return replace(super().failure(reason), findings={"detections": []})
-
     def draw(self, picture: Picture, inspection: Inspection) -> Pixels:
         marks = [
             Mark(
@@ -62,7 +60,7 @@ class DetectionInspector(Inspector):
 
     def evaluate(self, dataset: Dataset) -> Evaluation:
         def matched(image: LabelledImage) -> list[coco.Matches]:
-            return coco.match(image, self.finder.detect(read_picture(image.path, enough=self.enough)))
+            return coco.match(image, self.finder.detect(self.picture(image)))
 
         each = tracked(ahead(matched, dataset.examples), "Evaluating", len(dataset.examples))
         matches = [entry for entries in each for entry in entries]

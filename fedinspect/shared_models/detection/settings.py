@@ -1,9 +1,10 @@
 """The use case of a detector."""
 
 import re
-from typing import Annotated, Any, Literal
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from fedinspect.shared_models.backbones import BACKBONES
 from fedinspect.usecase import ClassName, SquareIfOneSide, UseCase, name_key
@@ -41,8 +42,8 @@ class DetectionUseCase(UseCase):
         """A plain list names defects."""
         if not isinstance(classes, list | dict):
             raise ValueError("give a list of defects, or 'name: role' for each class")
-        keys = [name_key(str(name)) for name in classes]
-        if repeated := {key for key in keys if keys.count(key) > 1}:
+        keys = Counter(name_key(str(name)) for name in classes)
+        if repeated := {key for key, count in keys.items() if count > 1}:
             raise ValueError(f"named more than once: {', '.join(sorted(repeated))}")
         if isinstance(classes, list):
             return {str(name): "defect" for name in classes}
@@ -55,9 +56,15 @@ class DetectionUseCase(UseCase):
             raise ValueError(f"choose one of {', '.join((*BACKBONES, *YOLOS))}")
         return network.lower()
 
-    def obstacle_to_continuing(self, earlier: UseCase) -> str | None:
-        if not isinstance(earlier, DetectionUseCase):
-            return "it is for another task"
+    @model_validator(mode="after")
+    def _teachable(self) -> Self:
+        if self.pseudo_labels and self.training.textbook:
+            raise ValueError(
+                "pseudo_labels need frozen BatchNorm, which training.textbook turns off; drop one"
+            )
+        return self
+
+    def _obstacle(self, earlier: Self) -> str | None:
         if earlier.network != self.network:
             return f"its network is {earlier.network}"
         old, new = ([*map(name_key, usecase.classes)] for usecase in (earlier, self))

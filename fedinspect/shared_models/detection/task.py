@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from fedinspect.shared_models.backbones import BACKBONES
+from fedinspect.shared_models.bit_depth import released_depths
 from fedinspect.shared_models.detection import counts
 from fedinspect.shared_models.detection.network import Detector
 from fedinspect.shared_models.detection.phases import Census, Score, Train
 from fedinspect.shared_models.detection.settings import DetectionUseCase
 from fedinspect.shared_models.detection.weights import load_checkpoint, load_release_weights
-from fedinspect.shared_models.network_task import RANDOM, NetworkTask, canvas_of, own_origin, pretrain
-from fedinspect.shared_models.release import Origin, Release
+from fedinspect.shared_models.flat_network import FlatNetwork
+from fedinspect.shared_models.hardware import training_device
+from fedinspect.shared_models.network_task import NetworkTask, canvas_of, own_origin, pretrain
+from fedinspect.shared_models.release import RANDOM, Origin, Release
 from fedinspect.shared_models.schedule import training_plan
 from fedinspect.shared_models.task import Export, Figure, Scoring, SharedModel, Sources, Step
 
@@ -28,12 +32,13 @@ class DetectionTask(NetworkTask[Detector]):
         self.usecase = usecase
         self.phases = {
             "census": Census(usecase),
-            "train": Train(usecase, self.network),
+            "train": Train(usecase, self.network, cache(lambda: FlatNetwork(self._new(), training_device()))),
             "score": Score(usecase, self.network),
         }
 
     def _build(self) -> Detector:
-        return Detector(self.usecase.network, len(self.usecase.classes), pretrained=self.usecase.pretrained)
+        spared = self.usecase.pretrained and not self.usecase.training.textbook
+        return Detector(self.usecase.network, len(self.usecase.classes), pretrained=spared)
 
     def _initialise(self, module: Detector, sources: Sources) -> Origin:
         if backbone := BACKBONES.get(self.usecase.network):
@@ -63,7 +68,12 @@ class DetectionTask(NetworkTask[Detector]):
 
     def export(self, model: SharedModel) -> Export:
         inference = {"thresholds": [round(float(threshold), 4) for threshold in model.facts["thresholds"]]}
-        return self._export(self._loaded(model), canvas_of(model.facts), ["distances", "logits"], inference)
+        return self._export(
+            self._loaded(model),
+            canvas_of(model.facts),
+            ["distances", "logits"],
+            inference | released_depths(model.facts),
+        )
 
 
 TASK = DetectionTask

@@ -1,5 +1,10 @@
-"""A mean teacher: a slow average of the shared model labels a plant's unlabelled images (Liu et al. 2021)."""
+"""A mean teacher: a slow average of the shared model labels a plant's unlabelled images (Liu et al. 2021).
 
+Its sure boxes are taught like labels. Everywhere else the student learns the teacher's own confidence. Taught
+as background, a part that the teacher half sees would fade with each round, until its class is lost.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -7,18 +12,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedinspect.datasets.images import Pixels, Size
+from fedinspect.datasets.images import Pixels
 from fedinspect.datasets.labelled import LabelledImage
-from fedinspect.shared_models.detection.augment import View, random_view
-from fedinspect.shared_models.detection.boxes import Detections, anchors_of
+from fedinspect.shared_models.detection.augment import View
+from fedinspect.shared_models.detection.boxes import SAME_PLACE, Detections, strongest_apart
+from fedinspect.shared_models.detection.loss import predictions
+from fedinspect.shared_models.detection.network import Detector
+from fedinspect.shared_models.flat_network import FlatNetwork
 from fedinspect.shared_models.task import Arrays, SharedModel, Vector
 
 MEMORY = "teacher"
 SPAN = 0.05
 """The share of a run's rounds that the teacher averages over."""
-IN_DOUBT = 0.1
-"""From this confidence up to the threshold, a box is taught as neither there nor absent."""
-_RIVAL_IOU = 0.7
+BEGINS = 0.5
+"""The share of the rounds after which a new model knows enough to teach. BatchNorm is frozen by then."""
+ZOOM = (0.6, 1.5)
 
 
 def next_teacher(memory: Arrays, model: SharedModel, rounds: int) -> Vector:
@@ -29,17 +37,16 @@ def next_teacher(memory: Arrays, model: SharedModel, rounds: int) -> Vector:
 
 
 def pseudo_labelled(image: LabelledImage, found: Detections, threshold: float) -> LabelledImage:
-    """A box in doubt gets the negative class `~class`, as does the weaker of two on one object."""
-    kept = found.confidences >= min(IN_DOUBT, threshold)
-    classes, confidences, boxes = found.classes[kept], found.confidences[kept], found.boxes[kept]
-    rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
-    sure = np.isin(
-        np.arange(len(boxes)), cv2.dnn.NMSBoxes(rectangles, confidences.tolist(), threshold, _RIVAL_IOU)
-    )
-    shares = boxes / np.tile(image.size, 2)
-    return replace(
-        image, classes=np.where(sure, classes, ~classes), boxes=shares, crowd=np.zeros(len(boxes), bool)
-    )
+    """Return the image with the boxes from the threshold up; of two on one object, the stronger."""
+    sure = strongest_apart(found.boxes, found.confidences * (found.confidences >= threshold), SAME_PLACE)
+    shares = found.boxes[sure] / np.tile(image.size, 2)
+    return replace(image, classes=found.classes[sure], boxes=shares, crowd=np.zeros(len(sure), bool))
+
+
+def beliefs(teacher: FlatNetwork[Detector], views: Sequence[View]) -> Tensor:
+    """Return its confidence as views x anchors x classes."""
+    with torch.no_grad(), teacher.frozen_norms_folded():
+        return predictions(teacher, views)["scores"].mT.sigmoid()
 
 
 def _distorted(pixels: Pixels, random: np.random.Generator) -> Pixels:
@@ -64,24 +71,5 @@ def _distorted(pixels: Pixels, random: np.random.Generator) -> Pixels:
     return np.asarray(distorted, np.uint8)
 
 
-def student_view(
-    image: LabelledImage, pixels: Pixels, window: Size, flips: tuple[bool, bool], random: np.random.Generator
-) -> View:
-    view = random_view(image, pixels, window, flips, random, zooms=(0.6, 1.5))
+def for_student(view: View, random: np.random.Generator) -> View:
     return replace(view, pixels=_distorted(view.pixels, random))
-
-
-def without_doubts(view: View) -> View:
-    return View(view.pixels, view.classes[view.classes >= 0], view.boxes[view.classes >= 0])
-
-
-def class_weights(views: list[View], window: Size, classes: int) -> Tensor:
-    """Return views x anchors x classes: 0 inside a box in doubt, unless a sure one is there too."""
-    x, y, _ = anchors_of(window).T
-    weights = np.ones((len(views), len(x), classes), np.float32)
-    for own, view in zip(weights, views, strict=True):
-        for at in np.argsort(view.classes):
-            label, (x1, y1, x2, y2) = view.classes[at], view.boxes[at]
-            inside = (x1 - 4 <= x) & (x <= x2 + 4) & (y1 - 4 <= y) & (y <= y2 + 4)
-            own[inside, max(label, ~label)] = label >= 0
-    return torch.from_numpy(weights)
