@@ -64,14 +64,15 @@ def photograph(pixels: Pixels, random: np.random.Generator) -> Pixels:
 
 
 def backdrop(size: Size, random: np.random.Generator) -> Pixels:
-    """Return a floor with clutter on it."""
-    pixels = stretch(floor(256, random), size)
-    for _ in range(random.integers(12)):
-        brick = Pose(
-            random.uniform(0, size), size[0] * random.uniform(0.02, 0.12), random.uniform(0, np.pi), 1
-        )
-        paint(pixels, brick([(-1, -0.5), (1, -0.5), (1, 0.5), (-1, 0.5)]), random.uniform(30, 230, 3))
-    return pixels
+    """Return a wall and a floor with clutter, from dark to bright: any part must also meet its own colour."""
+    pixels, horizon = stretch(floor(128, random), size), random.integers(size[1])
+    pixels[horizon:] = stretch(floor(128, random), size)[horizon:]
+    for _ in range(random.integers(40)):
+        turn, length = random.uniform(0, np.pi) * random.integers(2), np.exp(random.normal(0, 0.8))
+        brick = Pose(random.uniform(0, size), size[0] * random.uniform(0.01, 0.07), turn, 1)
+        outline = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (length, 1 / length)
+        paint(pixels, brick(outline), random.uniform(20, 255) + random.normal(0, 25, 3))
+    return np.asarray(cv2.convertScaleAbs(pixels, alpha=random.uniform(0.15, 1)), np.uint8)
 
 
 def write_scene(

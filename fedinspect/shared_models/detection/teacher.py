@@ -46,7 +46,7 @@ def pseudo_labelled(image: LabelledImage, found: Detections, threshold: float) -
 def beliefs(teacher: FlatNetwork[Detector], views: Sequence[View]) -> Tensor:
     """Return its confidence as views x anchors x classes."""
     with torch.no_grad(), teacher.frozen_norms_folded():
-        return predictions(teacher, views)["scores"].mT.sigmoid()
+        return torch.sigmoid(predictions(teacher, views)["scores"].mT)
 
 
 def _distorted(pixels: Pixels, random: np.random.Generator) -> Pixels:

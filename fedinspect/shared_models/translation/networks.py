@@ -33,6 +33,9 @@ class Generator(nn.Module):
         self.change = nn.Conv2d(fine, 3, 3, padding=1)
         for weights in self.change.parameters():
             nn.init.zeros_(weights)
+        self.grain = nn.Conv2d(3, 3, 3, padding=1, bias=False)
+        """Shapes white noise into the sensor's."""
+        nn.init.normal_(self.grain.weight, std=0.002)
 
     def encode(self, pictures: Tensor) -> list[Tensor]:
         levels = [pictures]
@@ -40,22 +43,29 @@ class Generator(nn.Module):
             levels.append(layer(levels[-1]))
         return levels[1:]
 
-    def decode(self, pictures: Tensor, levels: Sequence[Tensor]) -> Tensor:
+    def decode(self, pictures: Tensor, levels: Sequence[Tensor], random: torch.Generator) -> Tensor:
         features = levels[-1]
         for block in self.blocks:
             features = features + block(features)
         for layer, level in zip(self.up, levels[-2::-1], strict=True):
             features = functional.interpolate(layer(features), size=level.shape[2:], mode="bilinear") + level
-        changed: Tensor = pictures + self.change(features)
+        noise = torch.randn(pictures.shape, generator=random).to(pictures.device)
+        changed: Tensor = pictures + self.change(features) + self.grain(noise)
         return changed
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        return self.decode(pictures, self.encode(pictures))
+    def forward(self, pictures: Tensor, random: torch.Generator) -> Tensor:
+        return self.decode(pictures, self.encode(pictures), random)
 
 
 def critic() -> nn.Module:
     """Scores each patch as the plant's or not. It sees too little to ask for other objects."""
     return nn.Sequential(_layer(3, 32, 2), _layer(32, 64, 2), _layer(64, 64, 2), nn.Conv2d(64, 1, 3))
+
+
+def _standardised(features: Tensor) -> Tensor:
+    """Over the places of a picture, so that a change of its colour or contrast as a whole costs nothing."""
+    variance, mean = torch.var_mean(features.float(), dim=1, keepdim=True)
+    return (features - mean) * torch.rsqrt(variance + 1e-4)
 
 
 class PatchContrast(nn.Module):
@@ -76,7 +86,7 @@ class PatchContrast(nn.Module):
                 before.device
             )
             keys, queries = (
-                functional.normalize(head(level.flatten(2).transpose(1, 2)[:, places]).float(), dim=2)
+                functional.normalize(head(_standardised(level.flatten(2).mT[:, places])).float(), dim=2)
                 for level in (before, after)
             )
             likeness = (queries @ keys.detach().transpose(1, 2)).float() / _TEMPERATURE

@@ -1,5 +1,6 @@
 """Trains a translator on two sets of pictures, and applies it."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,7 +22,7 @@ RATE = 5e-4
 CONTRAST_WEIGHT = 5
 """The paper's: higher than usual, for translations that keep the parts as they are."""
 _SAVED_EVERY = 50
-_FORMAT = 1
+_FORMAT = 2
 
 
 def _as_tensor(pictures: Pixels, device: torch.device) -> Tensor:
@@ -50,8 +51,11 @@ class Translator(nn.Module):
         """Train until `steps` are done, going on from `file` if it exists."""
         if file.exists():
             stored = safetensors.torch.load_file(file)
-            if int(stored["format"]) != _FORMAT:
+            if int(stored["format"]) > _FORMAT:
                 raise UserError(f"{file} is in a newer format. Upgrade fedinspect.")
+            if int(stored["format"]) == 1:  # it had no grain
+                none = torch.zeros_like(self.generator.grain.weight)
+                stored |= {"format": torch.tensor(_FORMAT), "generator.grain.weight": none}
             self.load_state_dict(stored)
         making = torch.optim.Adam(
             [*self.generator.parameters(), *self.contrast.parameters()], betas=(0.5, 0.99), fused=True
@@ -81,7 +85,7 @@ class Translator(nn.Module):
         """The batch is rendered patches, then as many real ones, which a translation should keep too."""
         with fast_precision(self._device):
             levels = self.generator.encode(batch)
-            translated = self.generator.decode(batch, levels)
+            translated = self.generator.decode(batch, levels, random)
             fake, real = translated[:BATCH], batch[BATCH:]
             scores = self.critic(augmented(torch.cat([fake.detach(), real]), random)).float()
         judging.zero_grad()
@@ -95,8 +99,9 @@ class Translator(nn.Module):
         making.step()
 
     def translate(self, pixels: Pixels) -> Pixels:
+        random = torch.Generator().manual_seed(zlib.crc32(pixels.tobytes()))
         with torch.no_grad(), fast_precision(self._device):
-            translated = self.generator(_as_tensor(pixels[None], self._device))[0]
+            translated = self.generator(_as_tensor(pixels[None], self._device), random)[0]
         if not translated.isfinite().all():
             raise UserError("The translator's training diverged. Start again with another --seed.")
         tones = ((translated + 1) * 127.5).round().clamp(0, 255)
