@@ -195,7 +195,7 @@ def update(
             if not taken.is_new:
                 say(f"{taken.release.name} is up to date.")
                 continue
-            say(f"Updated {taken.before} to {taken.release.name} ({taken.fetched_bytes / 1e6:.1f} MB).")
+            say(f"Updated {taken.before} to {taken.release.name} ({taken.fetched_bytes / 1e6:.3g} MB).")
             if not _report_service(state, name, taken.release.name):
                 say(f"Its service is not running. 'fedinspect market run {name}' starts it.")
         except UserError as error:

@@ -6,13 +6,15 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from pathlib import Path
+from typing import Self
 
 from google.protobuf.message import DecodeError
 
 from fedinspect.client import releases
 from fedinspect.client.connection import Connection
 from fedinspect.client.home import PlantHome
-from fedinspect.client.membership import check_in
+from fedinspect.client.membership import authorities_in, check_in
 from fedinspect.client.workshop import Workshop
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import RefusedError, Standing
@@ -21,6 +23,7 @@ from fedinspect.federation.flower.node import FleetNode
 from fedinspect.federation.flower.objects import MAX_REQUEST_BYTES
 from fedinspect.federation.hours import Hours
 from fedinspect.progress import log
+from fedinspect.threads import limit_cores
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
@@ -40,11 +43,30 @@ class Agent:
         self._fatal: BaseException | None = None
         self._troubles: dict[str, str] = {}
 
+    @classmethod
+    def configured(
+        cls,
+        home: PlantHome,
+        *,
+        hours: str | None = None,
+        cpus: int | None = None,
+        proxy: str | None = None,
+        ca: Path | None = None,
+    ) -> Self:
+        """Return an agent with the options of `client run`. They are remembered, unless one is refused."""
+        Hours.parse(hours, time.time())
+        given = {"hours": hours, "cpus": cpus, "proxy": proxy, "extra_authorities": ca and authorities_in(ca)}
+        with home.occupied(), home.database.transaction():
+            home.database.set(**{name: value for name, value in given.items() if value is not None})
+            return cls(home)
+
     def stop(self) -> None:
         self._stopping.set()
 
     def run(self) -> None:
         """Run until `stop` is called. A round in hand is dropped."""
+        if limit := self._home.database.setting("cpus"):
+            limit_cores(limit)
         with self._home.occupied(), closing(self._connection):
             log.info("Plant %s is dialling %s.", self._home.name, self._connection.route.url)
             for job in (self._check_in, self._train, self._fetch_releases):

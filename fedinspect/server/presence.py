@@ -11,7 +11,7 @@ from fedinspect.federation.hours import Hours
 from fedinspect.federation.roster import MIN_PLANTS
 from fedinspect.server.home import CoordinatorHome
 
-_MOST_NAMED = 8
+MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def members(home: CoordinatorHome, usecase: str, usecase_hash: str) -> list[Memb
 
 def some_of(plants: Sequence[str]) -> str:
     """Name plants within one line, however many there are."""
-    more = len(plants) - _MOST_NAMED
-    return ", ".join(plants[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    more = len(plants) - MOST_NAMED
+    return ", ".join(plants[:MOST_NAMED]) + f" and {more} more" * (more > 0)
 
 
 def willing(plants: Iterable[Member]) -> list[Member]:

@@ -14,7 +14,7 @@ from fedinspect.progress import log, progress_bar
 from fedinspect.server import enrolment, registry, usecases
 from fedinspect.server.checkpoint import Progress
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.presence import members, some_of
+from fedinspect.server.presence import MOST_NAMED, members, some_of
 
 RUNS_SHOWN = 20
 _STALLED_SECONDS = 10
@@ -125,8 +125,10 @@ def summary(run: dict[str, Any]) -> str:
 
 def tally(votes: Mapping[str, str]) -> str:
     """Return a candidate's votes, such as `against: north; for: south, west`."""
-    kinds = sorted(set(votes.values()))
-    return "; ".join(f"{kind}: {some_of([p for p, vote in votes.items() if vote == kind])}" for kind in kinds)
+    voters = {kind: [plant for plant in votes if votes[plant] == kind] for kind in sorted({*votes.values()})}
+    if len(voters.get("for", ())) > MOST_NAMED:
+        voters["for"] = [f"{len(voters['for'])} plants"]
+    return "; ".join(f"{kind}: {some_of(plants)}" for kind, plants in voters.items())
 
 
 def wait_for_run(home: CoordinatorHome, run: int) -> dict[str, Any]:

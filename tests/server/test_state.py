@@ -7,6 +7,7 @@ from fedinspect.database import Database
 from fedinspect.errors import UserError
 from fedinspect.files import write_file
 from fedinspect.server.home import CoordinatorHome
+from fedinspect.server.status import tally
 
 FIRST = ("CREATE TABLE parts (name TEXT)", "INSERT INTO parts VALUES ('kept')")
 
@@ -21,6 +22,11 @@ def test_migrations_keep_the_data_and_apply_whole_or_not_at_all(tmp_path):
     ]
     with pytest.raises(UserError, match="newer version"):
         Database(file, [FIRST])
+
+
+def test_votes_of_many_plants_fit_a_line_and_name_the_doubters():
+    votes = {f"plant-{number}": "for" if number > 9 else "against" for number in range(500)}
+    assert tally(votes) == f"against: {', '.join(list(votes)[:8])} and 2 more; for: 490 plants"
 
 
 def test_backup_is_an_ordinary_archive_and_a_damaged_one_restores_nothing(tmp_path):

@@ -22,7 +22,7 @@ def join(
     joined = membership.join(open_home(home, create=True), invite, proxy=proxy, ca=ca)
     say(
         f"Joined {joined.url} as '{joined.plant}'. The coordinator's signing key is "
-        f"{fingerprint(joined.signer)}."
+        f"{fingerprint(joined.signer)}.\nNext: fedinspect client contribute USECASE_ID DATA"
     )
 
 

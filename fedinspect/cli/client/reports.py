@@ -82,7 +82,7 @@ def compare(
     json: Json = False,
     home: Home = DEFAULT_HOME,
 ) -> None:
-    """Does joining help us? Trains a model alone, and compares on held-out images."""
+    """Does joining help us? Trains a model alone, and compares on held-out data."""
     from fedinspect.simulation import benefit
     from fedinspect.threads import limit_cores
 
@@ -105,7 +105,7 @@ def compare(
             ((name.replace("_", "-"), e.value, f"{e.low:.3f} to {e.high:.3f}") for name, e in rows.items()),
         )
         say(
-            f"\nOn {found.held_out_images} held-out images. What only other plants have seen does not show "
+            f"\nOn {found.held_out_images} held-out parts. What only other plants have seen does not show "
             "here."
         )
     say(found.answer)

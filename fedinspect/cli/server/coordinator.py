@@ -138,7 +138,7 @@ def restore(file: BackupFile, home: Home = DEFAULT_HOME) -> None:
     from fedinspect.server.home import CoordinatorHome
 
     plants = enrolment.unconfirmed(CoordinatorHome.restore(file, home))
-    say("Restored. Open invites and catalog tokens are void.")
+    say("Restored; 'fedinspect server start' runs it. Open invites and catalog tokens are void.")
     if plants:
         say("The backup cannot know of later revocations. Leave out any plant revoked since, and run:")
         say(f"  fedinspect server confirm {' '.join(plants)}")
