@@ -119,7 +119,7 @@ def test_install_needs_the_pin_and_the_token(shop, home):
     token = catalog.new_token(shop.home, "acme")
     for given, cause in (
         ({"token": token}, "--publisher FINGERPRINT"),
-        ({"token": token, "publisher": "abc"}, "takes the fingerprint"),
+        ({"token": token, "publisher": "abc"}, "five groups"),
         ({"token": token, "publisher": STRANGER}, f"its fingerprint is {shop.publisher}"),
         ({"publisher": shop.publisher}, "A token is needed"),
         ({"publisher": shop.publisher, "token": "wrong"}, "not valid"),
