@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import yaml
 from pydantic import (
@@ -223,9 +223,12 @@ def _kinds(annotation: Any) -> Iterator[Any]:
 
 def _value_as_meant(value: Any, kinds: list[Any], source: object) -> Any:
     if isinstance(value, dict):
-        if isinstance(kinds[0], type) and issubclass(kinds[0], BaseModel):
-            return as_meant(value, kinds[0], source)
-        return {key: _value_as_meant(item, kinds, source) for key, item in value.items()}
+        model = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
+        if model and get_origin(kinds[0]) is not dict:
+            return as_meant(value, model, source)
+        return {
+            key: _value_as_meant(item, [model] if model else kinds, source) for key, item in value.items()
+        }
     if not isinstance(value, str):
         return value
     if int in kinds and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", value):

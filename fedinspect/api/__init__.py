@@ -17,15 +17,21 @@ from fedinspect.shared_models.predicting import Prediction, predict
 from fedinspect.shared_models.preparing import Checkup, check, init
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.tasks import load_usecase, parse_usecase
+from fedinspect.simulation.conditions import Attendance, Conditions
 from fedinspect.simulation.demos import demo
 from fedinspect.simulation.experiment import simulate
+from fedinspect.simulation.repeating import Repetition, repeat
 from fedinspect.simulation.replay import Replay, replay
 from fedinspect.simulation.results import Results
+from fedinspect.simulation.sweeping import Cell, Sweep, sweep
 from fedinspect.usecase import UseCase
 
 __all__ = [
+    "Attendance",
     "Calibration",
+    "Cell",
     "Checkup",
+    "Conditions",
     "Evaluation",
     "Inspection",
     "Inspector",
@@ -34,9 +40,11 @@ __all__ = [
     "Policy",
     "Prediction",
     "Release",
+    "Repetition",
     "Replay",
     "Results",
     "Sampler",
+    "Sweep",
     "UseCase",
     "UserError",
     "Verdict",
@@ -51,7 +59,9 @@ __all__ = [
     "parse_usecase",
     "pick",
     "predict",
+    "repeat",
     "replay",
     "show_progress",
     "simulate",
+    "sweep",
 ]

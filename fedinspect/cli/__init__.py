@@ -11,8 +11,8 @@ import typer
 from fedinspect import __version__
 from fedinspect.cli import client, conformity, data, inference, line, market, sampling, server, simulation
 from fedinspect.cli.options import command_group
-from fedinspect.cli.output import printable
 from fedinspect.errors import UserError
+from fedinspect.terminal import printable
 
 app = command_group("Train quality-inspection models across plants, with no image leaving a plant.")
 for command in (
@@ -20,6 +20,8 @@ for command in (
     data.init,
     data.check,
     simulation.simulate,
+    simulation.sweep,
+    simulation.repeat,
     inference.evaluate,
     inference.predict,
     inference.calibrate,
@@ -43,10 +45,12 @@ def _before_any_command(
         bool,
         typer.Option("--version", callback=_show_version, help="Show the version.", allow_from_autoenv=False),
     ] = False,
+    plugin: simulation.Plugins = None,
 ) -> None:
     from fedinspect.progress import show_progress
 
     show_progress()
+    simulation.load_plugins(plugin)
 
 
 def main() -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from fedinspect.client.home import Agreement, PlantHome
 from fedinspect.client.masker import Masker
-from fedinspect.client.participant import Participant
+from fedinspect.client.memory import RoundMemory
+from fedinspect.client.participant import Belongings, Participant
 from fedinspect.client.records import StoredRecords
 from fedinspect.client.training_data import training_data
 from fedinspect.datasets.image_cache import IMAGES
@@ -79,14 +80,10 @@ class Workshop:
         IMAGES.clear()  # images of earlier runs may be gone
         home, usecase, records = self._home, agreement.usecase, StoredRecords(self._home, name)
         masker = Masker(home.name, PlantKey(home.key_file), agreement.min_plants, records)
-        return Participant(
-            home.name,
-            make_task(usecase),
-            training_data(home, agreement),
-            home.memory_folder(name),
-            masker if usecase.masking else None,
-            records,
+        belongings = Belongings(
+            RoundMemory(home.memory_folder(name)), masker if usecase.masking else None, records
         )
+        return Participant(home.name, make_task(usecase), training_data(home, agreement), belongings)
 
     def _described(self, request: Request, parcel: Parcel) -> str:
         reply = Reply.model_validate_json(parcel.header)

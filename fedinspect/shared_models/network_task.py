@@ -87,7 +87,8 @@ class NetworkTask(Task, Generic[Module]):
 
     def _continuing(self, module: Module, release: Release) -> SharedModel:
         model = FlatNetwork(module, _CPU).snapshot()
-        facts = {"canvas": np.array(release.manifest.inference["image_size"]), "released": np.ones(1)}
+        facts = {name: np.atleast_1d(value) for name, value in release.manifest.inference.items()}
+        facts |= {"canvas": facts.pop("image_size"), "released": np.ones(1)}
         return SharedModel(model.weights, model.facts | facts)
 
     def _loaded(self, model: SharedModel) -> Module:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from fedinspect import __version__
 from fedinspect.shared_models.release import MODEL_CARD, Manifest, Metrics, Origin, Part
 from fedinspect.shared_models.task import SharedModel, Task
+from fedinspect.usecase import UseCase
 
 CODE_LICENCE = "AGPL-3.0-only"
 _LIMITS_OF_IMAGES = (
@@ -45,7 +46,7 @@ def assemble_release(task: Task, model: SharedModel, history: History) -> tuple[
         parts={name: Part.of(content) for name, content in export.parts.items()},
         **vars(history),
     )
-    card = _model_card(manifest, task.usecase.description).encode()
+    card = _model_card(manifest, task.usecase).encode()
     manifest = manifest.model_copy(update={"parts": manifest.parts | {MODEL_CARD: Part.of(card)}})
     return manifest, {**export.parts, MODEL_CARD: card}
 
@@ -54,13 +55,12 @@ def _as_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|#!&])", r"\\\1", " ".join(text.split()))
 
 
-def _model_card(manifest: Manifest, description: str) -> str:
-    score, of_rows = manifest.metrics.score, manifest.usecase["task"] == "process"
-    noun = "rows" if of_rows else "images"
+def _model_card(manifest: Manifest, usecase: UseCase) -> str:
+    score, noun = manifest.metrics.score, usecase.noun
     lines = [
         f"# {manifest.name}",
         "",
-        _as_text(description) or f"A {manifest.usecase['task']} model for quality inspection.",
+        _as_text(usecase.description) or f"A {usecase.task} model for quality inspection.",
         "",
         f"- Trained by {manifest.plants} plant(s) in {manifest.rounds} rounds, with {manifest.software}.",
         f"- Parent release: {manifest.parent or 'none'}.",
@@ -84,7 +84,7 @@ def _model_card(manifest: Manifest, description: str) -> str:
         "## Limits",
         "",
         *filter(None, [_as_text(manifest.metrics.caveat)]),
-        _LIMITS_OF_ROWS if of_rows else _LIMITS_OF_IMAGES,
+        _LIMITS_OF_ROWS if noun == "rows" else _LIMITS_OF_IMAGES,
         f"Run `fedinspect evaluate` on your own labelled {noun} before it decides on a line.",
     ]
     return "\n".join(lines) + "\n"

@@ -16,6 +16,10 @@ from fedinspect.usecase import FEDADAM, FEDAVG, FEDPROX, STRATEGY_NAME, Training
 TEXTBOOK = "textbook"
 
 
+class DivergedError(UserError):
+    """These settings do not train, though others may."""
+
+
 class Strategy:
     """FedAvg. A subclass needs only the plants' sum, so it works with masking.
 
@@ -131,5 +135,7 @@ def next_change(strategy: Strategy, mean: Vector, each: Updates | None, memory: 
     combined = strategy.combine(each, memory) if each and isinstance(strategy, PlantwiseStrategy) else mean
     change = np.ascontiguousarray(strategy.step(combined, memory), np.float32)
     if change.shape != mean.shape or not np.isfinite(change).all():
-        raise UserError(f"{type(strategy).__name__} must return {len(mean)} finite numbers, one a weight.")
+        raise DivergedError(
+            f"{type(strategy).__name__} must return {len(mean)} finite numbers, one a weight."
+        )
     return change

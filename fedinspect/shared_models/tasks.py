@@ -112,7 +112,8 @@ def make_task(usecase: UseCase) -> Task:
 
 def guarded(task: str, data: Iterable[Path]) -> list[Path]:
     """Return the folders that may not be written to. A table of parameters stands for itself alone."""
-    return [source for source in data if source.is_dir()] if task == "process" else data_folders(data)
+    of_rows = task_module(task, "settings").USE_CASE.noun == "rows"
+    return [source for source in data if source.is_dir()] if of_rows else data_folders(data)
 
 
 def read_data(

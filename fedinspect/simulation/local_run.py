@@ -1,56 +1,71 @@
-"""Trains a federation inside this process, with the round loop and plant code of a real one."""
+"""Trains a simulated federation, with the round loop and plant code of a real one."""
 
 import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from fedinspect.client.masker import Masker
-from fedinspect.client.participant import Participant
-from fedinspect.client.records import Records
 from fedinspect.datasets.labelled import Dataset
-from fedinspect.errors import UserError, listing
+from fedinspect.errors import listing
 from fedinspect.federation.flower.envelopes import client_app, empty_context
 from fedinspect.federation.flower.local_grid import LocalGrid
-from fedinspect.federation.signing import PlantKey
+from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply
 from fedinspect.files import remove_leftovers
 from fedinspect.progress import progress_bar
 from fedinspect.server.checkpoint import Checkpoint, Progress
 from fedinspect.server.exchange import Oversight
 from fedinspect.server.rounds import RoundLoop, aggregator_for
+from fedinspect.shared_models.strategies import DivergedError
 from fedinspect.shared_models.task import Sources, Step, Task
-from fedinspect.usecase import UseCase
+from fedinspect.simulation.conditions import Rota
+from fedinspect.simulation.engines.in_process import Engine
+from fedinspect.simulation.engines.plants import Answer, Fleet, is_masked
+from fedinspect.simulation.machine import computing_with
 
 CHECKPOINT = "checkpoint.safetensors"
+_LOST = Parcel.of(Reply(status="failed", failure=Failure.OUT_OF_TURN))
 
 Watcher = Callable[[Checkpoint], None]
 
 
-@dataclass
-class _EveryPlant(Oversight):
-    """In a simulation nothing fails by chance, so any failure stops it."""
+class _Director(Oversight):
+    """Plants fail only as the rota has it, so any other failure stops the run."""
 
-    nodes: Mapping[str, int]
-    bar: "tqdm[Any]"
-    metric: str
-    after_step: Callable[[], None]
+    loop: RoundLoop
 
-    def __post_init__(self) -> None:
-        self.quorum = len(self.nodes)
+    def __init__(self, fleet: Fleet, rota: Rota | None, bar: "tqdm[Any]", watcher: Watcher | None) -> None:
+        self._fleet, self._rota, self._bar, self._watcher = fleet, rota, bar, watcher
+        self._plan = fleet.task.plan()
+        self.nodes = {name: node for node, name in enumerate(fleet.data, start=2)}
+        self._lost: set[str] = set()
 
     def plants(self, only: Collection[str] = ()) -> Mapping[str, int]:
-        return self.nodes
+        fleet, state = self._fleet, self.loop.state
+        step = self._plan[state.progress.position]
+        fleet.model = state.model
+        fleet.trains = bool(fleet.task.phases[step.phase].ask(step, state.model.facts).reach)
+        counted, self._lost = list(self.nodes), set()
+        if fleet.trains and self._rota:
+            attendance = self._rota.of(state.progress.rounds)
+            counted, self._lost = attendance.counted, {*attendance.dropped, *attendance.late}
+        self.quorum = len(counted)
+        return {name: self.nodes[name] for name in (*counted, *self._lost)}
+
+    def line_to(self, plant: str, answer: Answer) -> Answer:
+        """A lost plant has shared its keys, so the others must take its masks out of the sum."""
+        return lambda parcel: (
+            _LOST if plant in self._lost and isinstance(parcel.request(), Instruction) else answer(parcel)
+        )
 
     def given_up(self, step: Step, silent: Collection[str], seconds: float) -> Mapping[str, str]:
         return {}
 
     def step_failed(self, step: Step, failures: Mapping[str, str]) -> None:
-        reasons = listing([f"{plant}: {reason}" for plant, reason in failures.items()])
-        raise UserError(
+        reasons = listing([f"{plant}: {why}" for plant, why in failures.items() if plant not in self._lost])
+        raise DivergedError(
             f"Round {step.round + 1} failed. If training diverged, lower learning_rate.\n{reasons}"
         )
 
@@ -58,30 +73,15 @@ class _EveryPlant(Oversight):
         self, step: Step, progress: Progress, counted: Collection[str], failures: Mapping[str, str]
     ) -> None:
         if progress.scores:
-            self.bar.set_postfix_str(f"{self.metric} {progress.scores[-1][2]:.3f}", refresh=False)
-        self.bar.update(progress.rounds - self.bar.n)
-        self.after_step()
+            self._bar.set_postfix_str(
+                f"{self._fleet.task.metric} {progress.scores[-1][2]:.3f}", refresh=False
+            )
+        self._bar.update(progress.rounds - self._bar.n)
+        if self._watcher:
+            self._watcher(self.loop.state)
 
     def step_skipped(self, step: Step, progress: Progress) -> None:
-        raise AssertionError("a simulation's set of plants never changes")
-
-
-def is_masked(usecase: UseCase, plants: int) -> bool:
-    """One plant's sum is its update. Two consent, since whoever simulates them holds the data of both."""
-    return usecase.masking and plants > 1
-
-
-def local_participants(task: Task, plants: Mapping[str, Dataset], folder: Path) -> dict[str, Participant]:
-    masked = is_masked(task.usecase, len(plants))
-
-    def participant(name: str, place: int) -> Participant:
-        records = Records()
-        masker = (
-            Masker(name, PlantKey(), 1, records) if masked else None
-        )  # one owner hides nothing from itself
-        return Participant(name, task, plants[name], folder / str(place), masker, records)
-
-    return {name: participant(name, place) for place, name in enumerate(plants, start=2)}
+        raise AssertionError("a simulation never asks for a sum twice")
 
 
 def train_locally(
@@ -93,18 +93,29 @@ def train_locally(
     sources: Sources | None = None,
     title: str = "Training",
     watcher: Watcher | None = None,
+    engine: Engine | None = None,
+    rota: Rota | None = None,
 ) -> Checkpoint:
     """Run to the end, from the checkpoint in `folder` if there is one."""
-    file = folder / CHECKPOINT
+    file, engine, usecase = folder / CHECKPOINT, engine or Engine(), task.usecase
     remove_leftovers(folder)
-    state = Checkpoint.load(file) if file.exists() else Checkpoint.at_start(seed, *task.start(seed, sources))
-    nodes = {name: node for node, name in enumerate(plants, start=2)}
-    participants = local_participants(task, plants, folder)
-    grid = LocalGrid({node: client_app(participants[name].answer) for name, node in nodes.items()})
-    aggregator = aggregator_for(masked=is_masked(task.usecase, len(plants)))
-    usecase_hash = hashlib.sha256(json.dumps(task.usecase.document()).encode()).hexdigest()
-    with progress_bar(title, task.usecase.training.rounds, "round", done=state.progress.rounds) as bar:
-        oversight = _EveryPlant(nodes, bar, task.metric, lambda: watcher(loop.state) if watcher else None)
-        loop: RoundLoop = RoundLoop(task, usecase_hash, state, file, oversight, aggregator)
-        loop.server_app()(grid, empty_context(grid.run.run_id, 0))
-    return loop.state
+    with computing_with(engine.threads):
+        state = (
+            Checkpoint.load(file) if file.exists() else Checkpoint.at_start(seed, *task.start(seed, sources))
+        )
+        if state.progress.finished:
+            return state
+        fleet = Fleet(task, plants, folder, state.model)
+        answers = engine.answers(fleet)
+        aggregator = aggregator_for(masked=is_masked(usecase, len(plants)))
+        usecase_hash = hashlib.sha256(json.dumps(usecase.document()).encode()).hexdigest()
+        with progress_bar(title, usecase.training.rounds, "round", done=state.progress.rounds) as bar:
+            director = _Director(fleet, rota, bar, watcher)
+            director.loop = RoundLoop(task, usecase_hash, state, file, director, aggregator)
+            apps = {
+                node: client_app(director.line_to(name, answers[name]))
+                for name, node in director.nodes.items()
+            }
+            grid = LocalGrid(apps, engine.at_once)
+            director.loop.server_app()(grid, empty_context(grid.run.run_id, 0))
+    return director.loop.state

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from fedinspect.server.checkpoint import Progress
 from fedinspect.shared_models.inspection import Evaluation
 from fedinspect.shared_models.release import Release
+from fedinspect.simulation.conditions import Attendance
 
 
 @dataclass(frozen=True)
@@ -41,4 +42,17 @@ class Results(BaseModel):
     upload_bytes: int
     download_bytes: int
     seed: int
+    model_sha256: str
+    """Of the federated model's weights, statistics and thresholds."""
+    curve: list[tuple[int, float]]
+    """The round, and the score on the plants' held-out data."""
+    simulated_time: float | None = None
+    """This and the next two are set where conditions were simulated."""
+    slow_plants: list[str] | None = None
+    attendance: list[Attendance] | None = None
     folder: Path = Field(exclude=True)
+
+    def to_bytes(self) -> bytes:
+        unused = {name for name, field in Results.model_fields.items() if field.default is None}
+        unused -= self.model_fields_set
+        return self.model_dump_json(indent=2, exclude=unused).encode() + b"\n"

@@ -10,6 +10,7 @@ from fedinspect.datasets.labelled import Dataset, LabelledImage
 from fedinspect.errors import UserError
 
 _FORMS = "iid, dirichlet:A, classes:K or quantity:A, with A and K above 0"
+_LARGEST = 1e9
 
 
 def split(dataset: Dataset, plants: int, rule: str, seed: int) -> dict[str, Dataset]:
@@ -43,22 +44,37 @@ def split(dataset: Dataset, plants: int, rule: str, seed: int) -> dict[str, Data
     }
 
 
-def _shares(rule: str, plants: int, classes: int, random: np.random.Generator) -> NDArray[np.float64]:
-    """Return each plant's share of each class; the last row is for images with no boxes."""
-    kind, _, text = rule.strip().lower().partition(":")
-    shares = np.full((classes + 1, plants), 1 / plants)
+def _parsed(rule: str) -> tuple[str, float]:
+    kind, _, text = (part.strip() for part in rule.lower().partition(":"))
     if kind == "iid" and not text:
-        return shares
+        return kind, 0
     try:
         value = float(text.replace(",", "."))
     except ValueError:
         value = math.nan
-    if kind == "dirichlet" and 0 < value < math.inf:
-        return random.dirichlet([value] * plants, classes + 1)
-    if kind == "quantity" and 0 < value < math.inf:
-        return np.tile(random.dirichlet([value] * plants), (classes + 1, 1))
-    if kind != "classes" or not (value >= 1 and value.is_integer()):
+    is_whole = kind == "classes" and value.is_integer()
+    if not (0 < value <= _LARGEST and (is_whole or kind in ("dirichlet", "quantity"))):
         raise UserError(f"--split is '{rule}', but must be {_FORMS}.")
+    return kind, value
+
+
+def normal_form(rule: str) -> str:
+    kind, value = _parsed(rule)
+    return f"{kind}:{value:.12g}" if value else kind
+
+
+def _shares(rule: str, plants: int, classes: int, random: np.random.Generator) -> NDArray[np.float64]:
+    """Return each plant's share of each class; the last row is for images with no boxes."""
+    kind, value = _parsed(rule)
+    shares = np.full((classes + 1, plants), 1 / plants)
+    if kind == "iid":
+        return shares
+    if kind == "dirichlet":
+        return random.dirichlet([value] * plants, classes + 1)
+    if kind == "quantity":
+        return np.tile(random.dirichlet([value] * plants), (classes + 1, 1))
+    if not classes:
+        raise UserError("This data has no classes to split by. Use iid or quantity:A.")
     each = min(int(value), classes)
     if each * plants < classes:
         raise UserError(f"{plants} plants with {each} classes each cannot hold all {classes} classes.")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from fedinspect.client.home import PlantHome
 from fedinspect.client.masker import Masker
-from fedinspect.client.participant import Participant
+from fedinspect.client.memory import RoundMemory
+from fedinspect.client.participant import Belongings, Participant
 from fedinspect.client.records import Records, StoredRecords
 from fedinspect.errors import UserError
 from fedinspect.federation.flower.envelopes import client_app, empty_context
@@ -62,14 +63,9 @@ class Roundtable(Oversight):
         for name in names:
             records = StoredRecords(self.home(name), "toy") if self.stored else Records()
             masker = Masker(name, self.keys[name], self.minimums[name], records)
-            self.participants[name] = Participant(
-                name,
-                self.task,
-                self.datasets[name],
-                self.folder / name / "memory",
-                masker if self.task.usecase.masking else None,
-                records,
-            )
+            memory = RoundMemory(self.folder / name / "memory")
+            belongings = Belongings(memory, masker if self.task.usecase.masking else None, records)
+            self.participants[name] = Participant(name, self.task, self.datasets[name], belongings)
 
     def _line_to(self, plant):
         def relay(parcel):

@@ -13,6 +13,7 @@ from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.shared_models.tasks import make_task, read_data
 from fedinspect.simulation.local_run import train_locally
 from tests.rig.federation import stand_in
+from tests.rig.roundtable import Roundtable
 from tests.rig.stand_in import PLANT_FILE
 
 
@@ -72,19 +73,24 @@ def test_misshapen_update_is_refused_naming_the_plant(tmp_path, monkeypatch, spo
         train(tmp_path, stand_in(masking=False), a={}, b={})
 
 
-def test_plant_whose_weights_differ_gets_a_full_copy(tmp_path, monkeypatch):
-    expected = train(tmp_path / "clean", stand_in(), a={}, b={})
-    honest = Participant.answer
+def test_plant_whose_weights_differ_gets_a_full_copy(tmp_path):
+    clean, hit = (Roundtable.of_stand_ins(tmp_path / name, stand_in(), "abc") for name in ("clean", "hit"))
 
-    def answer(self, parcel):
+    def wire(plant, parcel, answer):
         if getattr(parcel.request(), "position", None) == 2 and "weights" not in parcel.arrays():
-            self._model = replace(self._model, weights=self._model.weights + 1)
-        return honest(self, parcel)
+            copy = hit.participants[plant].belongings.copy
+            copy._model = replace(copy._model, weights=copy._model.weights + 1)
+        return answer(parcel)
 
-    monkeypatch.setattr(Participant, "answer", answer)
-    np.testing.assert_array_equal(
-        train(tmp_path / "hit", stand_in(), a={}, b={}).model.weights, expected.model.weights
-    )
+    hit.wire = wire
+    np.testing.assert_array_equal(hit.run().model.weights, clean.run().model.weights)
+
+
+def test_simulated_plants_are_sent_and_learn_what_real_ones_would(tmp_path):
+    table = Roundtable.of_stand_ins(tmp_path, stand_in(masking=False), "abc")
+    real, simulated = table.run(), train_locally(table.task, table.datasets, folder=tmp_path / "state")
+    np.testing.assert_array_equal(simulated.model.weights, real.model.weights)
+    assert simulated.progress.download_bytes == real.progress.download_bytes
 
 
 def test_update_that_was_not_counted_leaves_no_trace_at_the_plant(tmp_path, monkeypatch):
