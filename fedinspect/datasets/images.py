@@ -57,17 +57,21 @@ class Picture:
     """The values of a 16-bit file; a grey one has no channels."""
     bits: int | None = None
     """The depth by which `pixels` were scaled from `deep`."""
+    is_settled: bool = False
+    """Whether that is its camera's, and not just the least that holds it."""
 
     def at_depth(self, bits: int | None) -> Self:
         """Return the picture as that of a camera with so many bits. An 8-bit file stays as it is."""
-        if self.deep is None or bits in (None, self.bits):
+        if self.deep is None or bits is None:
             return self
+        if bits == self.bits:
+            return replace(self, is_settled=True)
         if bits < (self.bits or 0) and (self.deep >= 1 << bits).mean() > _MOST_BEYOND_DEPTH:
             raise BrokenImageError(
                 f"its values reach {self.deep.max()}, but a camera of {bits} bits is expected; "
                 "set FEDINSPECT_BIT_DEPTH to this camera's"
             )
-        return replace(self, pixels=_to_8_bits(self.deep, bits), bits=bits)
+        return replace(self, pixels=_to_8_bits(self.deep, bits), bits=bits, is_settled=True)
 
     def at_12_or_16_bits(self) -> Self:
         """For where no camera is known, and a dark frame must not be stretched as far as it goes."""

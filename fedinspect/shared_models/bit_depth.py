@@ -35,7 +35,7 @@ class Depths:
 
     def of_frame(self, picture: Picture) -> Picture:
         """Where several depths would hold a frame, it is refused: a guess would go by its content."""
-        if picture.deep is None:
+        if picture.deep is None or picture.is_settled:
             return picture
         if self._known is None:  # a release that lists no depths was trained like this
             return picture.at_12_or_16_bits()

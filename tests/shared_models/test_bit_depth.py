@@ -48,7 +48,7 @@ def test_training_sees_dark_and_bright_frames_of_a_camera_at_one_scale(tmp_path,
         np.testing.assert_array_equal(image.picture().pixels[..., 0], frame(seed, 50 if seed % 2 else 255))
 
 
-@pytest.mark.parametrize("task", ["anomaly"])
+@pytest.mark.parametrize("task", USECASES)
 def test_serving_scales_each_frame_as_training_did_and_an_earlier_release_still_opens(tmp_path, task):
     run = api.simulate(usecase_for(task), [camera(tmp_path / "a", 14)], out=tmp_path / "run")
     inspector, dark = api.open_inspector(run.folder), frame(1, 50)
@@ -77,6 +77,7 @@ def test_a_frame_that_several_depths_would_hold_is_refused_until_the_depth_is_st
     picture = decode(png(frame(0, 50) << 4))
     with pytest.raises(BrokenImageError, match="set FEDINSPECT_BIT_DEPTH"):
         Depths({"bit_depths": known}).of_frame(picture)
+    assert Depths({"bit_depths": known}).of_frame(picture.at_depth(10)).bits == 10
     monkeypatch.setenv("FEDINSPECT_BIT_DEPTH", "12")
     np.testing.assert_array_equal(
         Depths({"bit_depths": known}).of_frame(picture).pixels[..., 0], frame(0, 50)
