@@ -6,6 +6,7 @@ from fedinspect import api
 from fedinspect.datasets.images import decode
 from fedinspect.datasets.scenes.seams import scan, write_seams
 from fedinspect.shared_models.seam import scans
+from fedinspect.shared_models.tasks import make_task
 
 
 def png(pixels):
@@ -52,6 +53,17 @@ def test_flaw_is_located_in_a_scan_of_any_length(seams, upright):
     worst = max(inspection.findings["flaws"], key=lambda flaw: flaw["confidence"])
     assert inspection.verdict != "ok"
     assert worst["from"] - 32 <= 5006 <= worst["to"] + 32
+
+
+def test_a_release_gives_the_gate_its_threshold(seams):
+    release = api.Release.open(seams.folder)
+    model = make_task(api.parse_usecase(release.manifest.usecase)).model_of(release)
+    assert model.facts["threshold"].tolist() == [release.manifest.inference["threshold"]]
+
+
+def test_a_scan_too_long_for_its_working_height_is_an_error(seams):
+    thread = np.random.default_rng(0).integers(256, size=(1, 500_000), dtype=np.uint8)
+    assert "too long" in api.open_inspector(seams.folder).inspect(png(thread)).reason
 
 
 def test_score_near_the_threshold_is_unsure(seams):

@@ -64,7 +64,6 @@ class AnomalyTask(NetworkTask[Autoencoder]):
     def model_of(self, release: Release, seed: int = 0) -> SharedModel:
         model = super().model_of(release, seed)
         facts = safetensors.numpy.load(release.part(MIXTURES))
-        facts["threshold"] = np.array([release.manifest.inference["threshold"]])
         parts = {name: release.part(name) for name in regions.PARTS if self.usecase.detector}
         return SharedModel(model.weights, model.facts | facts, _attached(parts))
 

@@ -1,13 +1,10 @@
 """Seam classification as a federated task."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from fedinspect.shared_models.grading import gate_figures
 from fedinspect.shared_models.network_task import NetworkTask, canvas_of, pretrain
-from fedinspect.shared_models.release import Origin, Release
+from fedinspect.shared_models.release import Origin
 from fedinspect.shared_models.schedule import training_plan
 from fedinspect.shared_models.seam.network import FullLength, Inception, SeamNetwork
 from fedinspect.shared_models.seam.phases import Census, Score, Train
@@ -36,11 +33,6 @@ class SeamTask(NetworkTask[SeamNetwork]):
 
     def plan(self) -> Sequence[Step]:
         return training_plan(self.usecase.training)
-
-    def model_of(self, release: Release, seed: int = 0) -> SharedModel:
-        model = super().model_of(release, seed)
-        threshold = np.array([release.manifest.inference["threshold"]])
-        return replace(model, facts=model.facts | {"threshold": threshold})
 
     def compare(self, candidate: Scoring, current: Scoring) -> Sequence[Figure]:
         return gate_figures(candidate, current, self.metric, defective="defective")
