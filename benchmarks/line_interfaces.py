@@ -31,7 +31,6 @@ from tests.rig.federation import Federation, until
 from tests.rig.line import Client, Plc, broker, free_port, serve_process, stations_file, subscriber, tensor
 
 CLIENTS = 4
-SETTLE = 0.05
 Call = Callable[[], float]
 """Has one part inspected, and returns the model's milliseconds."""
 
@@ -208,7 +207,7 @@ def main() -> None:
         report(model_alone_ms=round(float(np.median(alone)), 2), bytes=len(bench.content))
 
         release = {"release": str(options.release.absolute())}
-        stations = {"press": release, "folder": release | {"source": "share", "settle": SETTLE, "every": 0}}
+        stations = {"press": release, "folder": release | {"source": "share", "every": 0}}
         mqtt = {"url": f"mqtt://127.0.0.1:{bench.broker_port}"}
         file = stations_file(folder, stations=stations, mqtt=mqtt, **bench.ports)
         running.enter_context(broker(folder, bench.broker_port))

@@ -219,7 +219,7 @@ def folder(bench: Bench, count: int) -> None:
         bench.time("first new file after a start", drop)
         time.sleep(4)
         bench.time("watching, for 10 s", partial(time.sleep, 10))
-        bench.time("a new file", drop, 10)
+        bench.time("a new file", drop, 20)
 
 
 def main() -> None:

@@ -145,7 +145,7 @@ def label(
     from fedinspect.client.line.history.lab_files import import_labels
 
     receipt = import_labels(_open(home), table, _who(by))
-    say(f"Stored {receipt.stored} results; {receipt.known} were known already.")
+    say(f"Results stored: {receipt.stored}. Known already: {receipt.known}.")
     if receipt.problems:
         raise UserError(f"These were not stored:\n{listing(receipt.problems, 50)}")
 

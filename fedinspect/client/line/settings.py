@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, fie
 from fedinspect.errors import UserError
 from fedinspect.hosts import is_loopback
 from fedinspect.shared_models.release import Release
-from fedinspect.usecase import ClassName, Name, Settings, as_name, explain, read_yaml
+from fedinspect.usecase import ClassName, Name, Settings, as_meant, as_name, explain, read_yaml
 
 MAX_VIEWS = 64
 _ENDPOINT = re.compile(r"https?://", re.IGNORECASE)
@@ -175,7 +175,7 @@ def load_line(source: Path | None, **changes: object) -> LineSettings:
     """Read a stations file, or give a release one station. `changes` that are not None come first."""
     content: dict[str, Any] = {}
     if source and source.is_file():
-        content = read_yaml(source)
+        content = as_meant(read_yaml(source), LineSettings, source)
         if content.pop("format", "1") != "1":
             raise UserError(f"{source} is in a newer format. Upgrade fedinspect.")
         if not content.get("stations"):

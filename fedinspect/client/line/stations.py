@@ -33,6 +33,11 @@ class Line:
         self._threads: list[threading.Thread] = []
         self._retention, self._plant = retention.Retention(home), None
         if not settings.stations or any(station.usecase for station in settings.stations.values()):
+            if not PlantHome.exists(home.folder.parent):
+                raise UserError(
+                    f"A station with 'usecase' needs a federation, and {home.folder.parent} has joined none. "
+                    "Run 'fedinspect client join', or give the station a 'release' folder."
+                )
             self._plant = PlantHome.open(home.folder.parent)
         self._watch = Watch(home, self._shelf, self._plant, automatic=settings.updates == "automatic")
 

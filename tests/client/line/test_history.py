@@ -99,6 +99,7 @@ def test_a_growing_lab_file_never_undoes_a_correction(tmp_path):
         (("01/03/2026 14:05", "31/03/2026 14:05"), None),
         (("3/1/2026 2:05 PM", "3/31/2026 2:05 PM"), None),
         (("2026/03/01 14:05", "31-Mar-2026 14:05 CET"), None),
+        (("46082,5868056", "46112.5868056"), None),
         (("01/03/2026", "02/03/2026"), "with the day or with the month"),
         (("14:05", "31.02.2026"), "cannot be read"),
     ],
@@ -115,11 +116,15 @@ def test_a_labs_dates_are_read_as_written_or_refused(tmp_path, spellings, cause)
 
 def test_letter_case_tells_parts_apart_only_where_it_must(tmp_path):
     with serving(tmp_path) as client:
-        for name in ("ab", "AB"):
+        for name in ("ab", "AB", "7"):
             client.inspect(picture(), name)
         client.label("ok", part_id="ab").raise_for_status()
+        client.label("NOK", part_id=7).raise_for_status()
         assert "AB or ab" in client.label("nok", part_id="Ab").json()["problems"][0]
-        assert (labels(client), len(client.verdicts(part_id="ab"))) == ({"ab": "ok", "AB": None}, 1)
+        assert (labels(client), len(client.verdicts(part_id="ab"))) == (
+            {"ab": "ok", "AB": None, "7": "nok"},
+            1,
+        )
         assert client.get("/?part_id=Ab").text.count("<article") == 2
 
 

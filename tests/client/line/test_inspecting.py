@@ -206,6 +206,16 @@ def test_any_host_but_loopback_is_secured(tmp_path, host):
     assert not api.load_line(file).is_secured
 
 
+def test_a_stations_file_may_be_typed_in_capitals_and_with_commas(tmp_path):
+    plain = "updates: automatic\nstations:\n  a:\n    release: r\n    deadline: 0.5\n"
+    typed = (
+        "\ufeffUpdates: Automatic\r\nMQTT:\r\n\r\nStations:\r\n  a:\r\n    Release: r\r\n    Deadline: 0,5"
+    )
+    for name, text in (("plain", plain), ("typed", typed)):
+        (tmp_path / name).write_bytes(text.encode())
+    assert api.load_line(tmp_path / "typed") == api.load_line(tmp_path / "plain")
+
+
 @pytest.mark.parametrize(
     ("station", "settings", "cause"),
     [

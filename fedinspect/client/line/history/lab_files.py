@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from dateutil.parser import parse
@@ -20,6 +20,8 @@ from fedinspect.progress import tracked
 from fedinspect.usecase import name_key
 
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d")
+_SERIAL_DAY, _DAY_ZERO = re.compile(r"\d{5}([.,]\d+)?"), datetime(1899, 12, 30)
+"""How a spreadsheet shows a date that has lost its format."""
 _NO_YEAR = datetime(1, 1, 1)
 _LONGEST_TIME = 60
 
@@ -34,6 +36,8 @@ def _has_day_first(cells: Iterable[str]) -> bool | None:
 def _moment(text: str, day_first: bool | None) -> datetime | None:
     if is_gap(text):
         return None
+    if _SERIAL_DAY.fullmatch(text):
+        return _DAY_ZERO + timedelta(seconds=round(86_400 * float(text.replace(",", "."))))
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     remedy = "Write it as 2026-03-31 14:05."

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from fedinspect.client.line.history import verdicts
 from fedinspect.client.line.history.pictures import copy_to_labelled, remove_picture, size_of
@@ -38,13 +38,18 @@ class Box(Settings):
 
 class Label(Settings):
     id: int | None = Field(None, description="The verdict's id; or give part_id")
-    part_id: Text | None = None
+    part_id: Annotated[Text, Field(coerce_numbers_to_str=True)] | None = None
     station: Text | None = Field(None, description="Needed where several stations saw the part")
     result: Literal["ok", "nok", "void"] = Field(description="void: the part was lost, or cannot be judged")
     boxes: list[Box] | None = Field(None, max_length=1000, description="All that the picture shows")
     measured: datetime | None = Field(None, description="Of several results, the one measured last counts")
     note: str = Field("", max_length=2000)
     by: Text | None = Field(None, description="Who says so")
+
+    @field_validator("result", mode="before")
+    @classmethod
+    def _in_any_case(cls, result: object) -> object:
+        return result.lower() if isinstance(result, str) else result
 
     @model_validator(mode="after")
     def _names_a_part(self) -> Self:

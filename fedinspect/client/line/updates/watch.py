@@ -83,7 +83,7 @@ class Watch:
         if not trial["failure"] and self._told.get(station.name) != row["candidate"]:
             self._told[station.name] = row["candidate"]
             waits = not self._automatic or row["held"] or objection(trial)
-            ending = " It waits for 'fedinspect line approve'." * bool(waits)
+            ending = f" It waits for 'fedinspect line approve {station.name}'." * bool(waits)
             log.info("At %s, %s.%s", station.name, _summary(row["candidate"], trial), ending)
         if self._automatic and not row["held"] and not objection(trial):
             with suppress(UserError), self._home.database.transaction():

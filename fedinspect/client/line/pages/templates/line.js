@@ -37,7 +37,8 @@ async function post(path, body, done) {
     const answer = await fetch(url, { method: "POST", body, headers });
     const content = await answer.json();
     const stored = content.stored ? `${content.stored} stored, but:\n` : "";
-    tell(answer.ok ? done(content) : content.detail ?? stored + content.problems.join("\n"), !answer.ok);
+    const more = content.problems?.length > 50 ? `\nand ${content.problems.length - 50} more` : "";
+    tell(answer.ok ? done(content) : content.detail ?? stored + content.problems.slice(0, 50).join("\n") + more, !answer.ok);
   } catch {
     tell("The line did not answer, so this may not be stored. Try again.", true);
   }
