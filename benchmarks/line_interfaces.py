@@ -151,16 +151,21 @@ class Bench:
         heard, names = queue.SimpleQueue(), iter(range(10**9))
 
         def drop(count: int) -> float:
+            """Return the milliseconds that the writing took."""
+            started = time.perf_counter()
             for _ in range(count):
                 (self.folder / "share" / f"{next(names)}{self.part.suffix}").write_bytes(self.content)
-            return [heard.get() for _ in range(count)][-1]
+            written = time.perf_counter()
+            for _ in range(count):
+                heard.get()
+            return 1000 * (written - started)
 
         with subscriber(self.broker_port, lambda topic, _: topic.endswith("folder/verdict") and heard.put(0)):
             before = self.model_so_far()
-            whole, _ = timed(lambda: drop(1), self.seconds)
+            whole, writing = timed(lambda: drop(1), self.seconds)
             model, started = self.mean_model_since(before), time.perf_counter()
             drop(100)
-            say("hot folder", whole, model, 100 / (time.perf_counter() - started))
+            say("hot folder", whole - writing, model, 100 / (time.perf_counter() - started))
             if self.row:
                 return
             video, pixels = VideoFile(self.folder / "belt.mp4", 25), decode(self.content).pixels

@@ -63,7 +63,7 @@ _FORMAT_3 = (
     "CREATE INDEX verdicts_by_verdict ON verdicts (station, verdict)",
     """CREATE INDEX verdicts_drawn ON verdicts (station)
         WHERE lab = 'random' AND verdict = 'ok' AND label != 'void'""",
-    "CREATE INDEX seen_files_by_content ON seen_files (sha256, stamp)",
+    "CREATE INDEX seen_files_by_stamp ON seen_files (stamp, sha256)",
     """CREATE TABLE seen_rows (
         station TEXT NOT NULL, name BLOB NOT NULL, checksums BLOB NOT NULL, PRIMARY KEY (station, name))""",
 )

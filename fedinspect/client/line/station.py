@@ -51,8 +51,8 @@ class Part:
     fault: str = ""
     """Why it cannot be judged, where its source already knows."""
     arrived: float = field(default_factory=time.monotonic)
-    sha256: str = ""
-    """Of the bytes, where its source already has it."""
+    sha256: Callable[[], str] | None = None
+    """Returns the hash of the bytes, where its source needs that too."""
 
 
 def judged(inspector: Inspector, content: bytes | Row, threshold: float | None) -> Inspection:
@@ -188,7 +188,9 @@ class Station:
                 columns |= {"file": pictures.keep_picture(self._home, content), "bytes": len(content)}
             except OSError as error:
                 self._plumbing.alarms.set("", "storage", f"Pictures cannot be kept: {error.strerror}.")
-        return columns | {"input_sha256": part.sha256 or hashlib.sha256(content).hexdigest()}
+        return columns | {
+            "input_sha256": part.sha256() if part.sha256 else hashlib.sha256(content).hexdigest()
+        }
 
     def _store(
         self,

@@ -112,7 +112,7 @@ class Arrival:
         if self._is_video:
             yield from self._frames(every, done)
         elif not done:
-            yield Part(self.content, self._part_id(), "folder", self._fault(), sha256=self.sha256)
+            yield Part(self.content, self._part_id(), "folder", self._fault(), sha256=lambda: self.sha256)
 
     def unreadable(self, fault: str) -> Part:
         return Part(b"", self._part_id(), "folder", fault)

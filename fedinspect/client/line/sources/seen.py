@@ -47,6 +47,8 @@ class SeenFiles:
 
     def before_its_move(self, stamp: Stamp, arrival: Arrival) -> Progress | None:
         """A picture is named by its file, but a table's rows are the same parts under any name."""
+        if not self._database.row("SELECT 1 FROM seen_files WHERE stamp = ? LIMIT 1", str(stamp)):
+            return None  # without hashing the file, which can then be done while the model runs
         alike = self._where("+station = ? AND sha256 = ? AND stamp = ?", arrival.sha256, str(stamp))
         own = (one for one in alike if PurePath(os.fsdecode(one.name)).name == arrival.path.name)
         return next(iter(alike) if arrival.is_table else own, None)
