@@ -16,7 +16,10 @@ _LONGEST_SWAP = 120
 
 def station_status(home: LineHome, name: str) -> dict[str, Any]:
     row, escapes = home.station(name), escapes_at(home, name)
-    waiting = "SELECT count(*) FROM verdicts WHERE lab IS NOT NULL AND label IS NULL AND station = ?"
+    waiting = (
+        "SELECT count(*) FROM verdicts INDEXED BY verdicts_at_lab "
+        "WHERE lab IS NOT NULL AND label IS NULL AND station = ?"
+    )
     return {
         "name": name,
         "release": name_in(row["serving"]),

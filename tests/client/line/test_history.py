@@ -13,7 +13,6 @@ from fedinspect.api import line as api
 from fedinspect.api import parse_usecase
 from fedinspect.client.home import Agreement, PlantHome
 from fedinspect.client.line.history import retention, verdicts
-from fedinspect.client.line.lab import escapes_at
 from fedinspect.client.line.settings import Keeping
 from fedinspect.client.training_data import training_data
 from fedinspect.federation.documents import Signed
@@ -136,13 +135,15 @@ def test_no_page_or_upkeep_reads_more_of_a_longer_history(tmp_path):
         retention.Retention(home),
         "station, via, input_sha256, verdict, reason, bytes, findings, time",
     )
-    for _ in range(2):
+    for why in ("novel", None):
         home.database.run(
             "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000) "
             f"INSERT INTO verdicts ({same}, part_id, lab, file) SELECT {same}, i, "
-            "iif(i % 2, 'novel', NULL), i FROM n, verdicts WHERE id = 1"
+            "iif(i % 2, ?, NULL), i FROM n, verdicts WHERE id = 1",
+            why,
         )
         keeper.enforce(Keeping())
+        client.line.check_verdicts()
         steps.append(0)
         home.database._connection.set_progress_handler(lambda: steps.append(steps.pop() + 1), 100)
         for verdict, station in itertools.product(("ok", "nok", None), ("press", None)):
@@ -150,7 +151,8 @@ def test_no_page_or_upkeep_reads_more_of_a_longer_history(tmp_path):
             verdicts.search(home, station=station, verdict=verdict, part_id="x")
             verdicts.lab_queue(home, station=station)
         keeper.enforce(Keeping())
-        escapes_at(home, "press")
+        api.status(home)
+        client.line.check_verdicts()
         home.database._connection.set_progress_handler(None, 0)
     assert steps[1] < 1.1 * steps[0]
 
