@@ -1,5 +1,6 @@
 """What runs at a plant until it is stopped: `serve`, and `client run` with the service beside it."""
 
+import gc
 import sys
 import time
 from contextlib import nullcontext
@@ -69,6 +70,7 @@ def serve(
         raise UserError("Name a release folder or a stations file.")
     settings = load_line(release, port=port, host=host, grpc_port=grpc_port, updates=updates)
     sys.setswitchinterval(_LONGEST_TURN)
+    gc.freeze()  # else each full collection walks the libraries, and no part is answered meanwhile
     service = Service(LineHome.open(home, create=True), settings, token=token)
     announce = stay_with_agent(service.stop) if beside_agent else say
     run_service(lambda: service.serve(announce), service.stop)
