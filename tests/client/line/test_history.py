@@ -133,7 +133,7 @@ def test_no_page_or_upkeep_reads_more_of_a_longer_history(tmp_path):
     home, steps = client.home, []
     keeper, same = (
         retention.Retention(home),
-        "station, via, input_sha256, verdict, reason, bytes, findings, time",
+        "station, via, input_sha256, verdict, score, reason, bytes, findings, time",
     )
     for why in ("novel", None):
         home.database.run(
