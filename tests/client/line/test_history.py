@@ -14,7 +14,10 @@ from fedinspect.api import parse_usecase
 from fedinspect.client.home import Agreement, PlantHome
 from fedinspect.client.line.history import retention, verdicts
 from fedinspect.client.line.settings import Keeping
+from fedinspect.client.line.sources.rows import among_judged, checksums_of
+from fedinspect.client.line.sources.seen import SeenFiles
 from fedinspect.client.training_data import training_data
+from fedinspect.datasets.tables.table import read_table
 from fedinspect.federation.documents import Signed
 from tests.rig.federation import REPOSITORY, command, until
 from tests.rig.line import CLASSES, picture, serving
@@ -265,10 +268,24 @@ def test_a_backup_brings_back_verdicts_labels_and_the_release(tmp_path):
         assert "no verdict" in client.label("nok", id=since).json()["problems"][0]
 
 
-def test_the_first_format_opens(tmp_path):
-    (tmp_path / "line").mkdir()
-    with closing(sqlite3.connect(tmp_path / "line/state.sqlite")) as database:
-        database.executescript((REPOSITORY / "tests/stored/line-1.sql").read_text())
-    home = api.Home.open(tmp_path)
+def restored(root, version):
+    (root / "line").mkdir()
+    with closing(sqlite3.connect(root / "line/state.sqlite")) as database:
+        database.executescript((REPOSITORY / f"tests/stored/line-{version}.sql").read_text())
+    return api.Home.open(root)
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_stored_formats_open(tmp_path, version):
+    home = restored(tmp_path, version)
     assert api.status(home)["stations"][0]["release"].startswith("spots-v1")
     assert [entry["label"] for entry in api.history(home) if entry["kind"] != "event"] == ["nok", "nok"]
+
+
+def test_stored_checksums_still_tell_the_judged_rows(tmp_path):
+    seen = SeenFiles(restored(tmp_path, 3), "press")
+    rows = checksums_of(read_table(tmp_path / "log.csv", b"part,heat\r\nB,2\r\nA,1\r\n"))
+    assert among_judged(rows, seen.judged_rows(seen.progress("log.csv")), grown=False).tolist() == [
+        False,
+        True,
+    ]
