@@ -135,6 +135,16 @@ def test_a_rotated_log_is_not_judged_again_and_an_overgrown_one_is_an_alarm(tmp_
         until(lambda: client.alarms() == ["source"])
 
 
+def test_a_log_that_gets_a_last_row_and_is_rotated_at_once_is_not_judged_again(tmp_path, station):
+    (log := tmp_path / "logs/now.csv").parent.mkdir()
+    log.write_text(log_line("Serial", *GOOD_ROW) + log_line("A", *GOOD_ROW.values()))
+    with serving(tmp_path, station | {"source": "logs", "settle": 0.01}) as client:
+        until(lambda: client.home.database.row("SELECT * FROM seen_files WHERE stamp != ''"))
+        append(unseen := log.rename(log.with_name(".now.csv")), log_line("B", *BAD_ROW.values()))
+        unseen.rename(log.with_name("monday.csv"))
+        assert verdicts_so_far(client, "B") == [("A", "ok"), ("B", "nok")]
+
+
 def test_of_a_workbook_that_is_saved_again_only_new_and_changed_rows_are_judged(tmp_path, station):
     def save_and_judge(rows, last):
         with xlsxwriter.Workbook(tmp_path / "shift.xlsx") as book:

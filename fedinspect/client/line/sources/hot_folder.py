@@ -96,7 +96,9 @@ class HotFolder:
         arrival = Arrival.read(Path(name))
         if arrival.is_log and arrival.size > MAX_INPUT_BYTES:
             raise OSError(0, f"it is over {MAX_INPUT_BYTES >> 20} MB; move it away, and start a new one")
-        if moved := self._seen.before_its_move(stamp, arrival):
+        if moved := self._seen.before_its_move(stamp, arrival) or (
+            None if before else self._rotated(arrival)
+        ):
             before = moved  # at once: a new file may take its old name
         elif not self._proves_itself_whole(arrival, before):
             newcomer, rows = _Newcomer(stamp, now, arrival.sha256), arrival.whole_rows()
@@ -110,6 +112,15 @@ class HotFolder:
             if now - waiting.since <= PATIENCE * self._settle and not arrival.looks_whole():
                 return waiting
         self._judge(name, stamp, arrival, before)
+        return None
+
+    def _rotated(self, arrival: Arrival) -> Progress | None:
+        """Return the log that this one was, if it got its last rows and a new name between two looks."""
+        for name in self._lookout.lively if arrival.is_log else ():
+            log_file, old = Path(name), self._seen.progress(name)
+            grown_from_it = old and old.parts and arrival.is_log_grown_from(old.size, old.sha256)
+            if old and grown_from_it and not (log_file.exists() and log_file.stat().st_size >= old.size):
+                return old
         return None
 
     def _proves_itself_whole(self, arrival: Arrival, before: Progress | None) -> bool:
