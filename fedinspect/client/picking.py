@@ -66,7 +66,7 @@ def pick(
     ]:
         log.warning("These could not be judged, and are left out:\n%s", listing(faults))
     picks = [Pick(files[at], why, pile[at]) for at, why in islice(rank(pile, found[len(files) :]), count)]
-    if not picks:
+    if out and not picks:
         raise UserError(
             f"Each photo in {photos} is like a labelled one, or cannot be judged. Add new photos."
         )
