@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import time
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
@@ -117,21 +116,9 @@ def run(
     from fedinspect.client.agent import Agent
     from fedinspect.client.home import PlantHome
     from fedinspect.client.line.beside_agent import ServiceProcess
-    from fedinspect.client.membership import authorities_in
-    from fedinspect.federation.hours import Hours
-    from fedinspect.threads import limit_cores
 
-    Hours.parse(hours, time.time())
     state = PlantHome.open(home)
-    given = {
-        "hours": hours,
-        "cpus": cpus,
-        "proxy": proxy,
-        "extra_authorities": authorities_in(ca) if ca else None,
-    }
-    with state.occupied(), state.database.transaction():
-        state.database.set(**{name: value for name, value in given.items() if value is not None})
-        agent = Agent(state)  # a setting that it refuses is not kept
+    agent = Agent.configured(state, hours=hours, cpus=cpus, proxy=proxy, ca=ca)
     line = {} if forget_line else json.loads(state.database.setting("line") or "{}")
     options = {"port": port, "host": host, "grpc-port": grpc_port, "updates": updates}
     options["stations"] = str(stations.absolute()) if stations else None
@@ -143,8 +130,6 @@ def run(
     def train_and_inspect() -> None:
         with ServiceProcess([f"--home={home}", *arguments]) if arguments else nullcontext():
             state.database.set(line=json.dumps(line))  # only what the service has started with
-            if limit := state.database.setting("cpus"):
-                limit_cores(limit)
             agent.run()
 
     run_service(train_and_inspect, agent.stop)
