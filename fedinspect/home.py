@@ -34,6 +34,7 @@ class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.database = Database(folder / _STATE, self.migrations)
+        self._occupying = False
 
     @classmethod
     def exists(cls, root: Path) -> bool:
@@ -60,14 +61,19 @@ class Home:
             raise UserError(
                 f"Another {self.role} is running from {self.folder}. Stop it, or give another --home."
             ) from error
+        self._occupying = True
         try:
             yield
         finally:
+            self._occupying = False
             lock.release()
 
     def is_running(self) -> bool:
+        """Waits a moment, since the lock may be held by another process that only asks the same."""
+        if self._occupying:
+            return True
         try:
-            with FileLock(self.folder / "running.lock", timeout=0.1, poll_interval=0.02):
+            with FileLock(self.folder / "running.lock", timeout=0.03, poll_interval=0.005):
                 return False
         except Timeout:
             return True
