@@ -11,7 +11,9 @@ import os
 import socket
 import sys
 import threading
+from collections.abc import Callable
 
+import anyio.to_thread
 import uvicorn
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -31,6 +33,7 @@ def main() -> None:
 
     superlink = create_app()
     superlink.state.enable_supernode_auth = True
+    anyio.to_thread.run_sync = _at_once  # type: ignore[assignment]
     logging.getLogger("flwr").setLevel(logging.CRITICAL)
 
     # Its requests leave their bodies in reference cycles. With all else set aside, collecting often is cheap.
@@ -45,8 +48,15 @@ def main() -> None:
 
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
-    config = uvicorn.Config(guarded, log_level="error", lifespan="off", ws="none", timeout_keep_alive=3600)
+    config = uvicorn.Config(
+        guarded, log_level="error", lifespan="off", ws="none", proxy_headers=False, timeout_keep_alive=3600
+    )
     uvicorn.Server(config).run([listener])
+
+
+async def _at_once(work: Callable[..., object], *arguments: object, **_options: object) -> object:
+    """Each request would go to a thread and back several times, though nothing in it waits."""
+    return work(*arguments)
 
 
 def _exit_with_parent() -> None:
