@@ -19,7 +19,7 @@ import yaml
 from benchmarks.report import report
 from fedinspect.api import Release, parse_usecase
 from fedinspect.api.conformity import read_views
-from fedinspect.datasets.scenes import vans
+from fedinspect.datasets.scenes import van_plant
 from fedinspect.datasets.scenes.assembly import BODY, read_assembly
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.tasks import make_task
@@ -29,7 +29,7 @@ UNITS = 3
 
 def prepare(demo: Path, folder: Path, canvas: list[int] | None) -> None:
     release, assembly = (
-        Release.open(demo / "translated"),
+        Release.open(demo / "pseudo-labelled/release"),
         read_assembly(demo / "generated/meshes/variants.csv"),
     )
     if canvas:
@@ -41,7 +41,7 @@ def prepare(demo: Path, folder: Path, canvas: list[int] | None) -> None:
     lines, random = ["unit,part,variant"], np.random.default_rng(9)
     for number in range(UNITS):
         unit = assembly.random_unit(random)
-        vans.write_unit(folder / f"VAN-{number}", assembly, unit, (1280, 720), random)
+        van_plant.write_unit(folder / f"VAN-{number}", assembly, unit, (1280, 720), random)
         lines += [f"VAN-{number},{part},{variant}" for part, variant in unit.items() if part != BODY]
     (folder / "parts.csv").write_text("\n".join(lines))
     stations = yaml.safe_load((demo / "stations.yaml").read_text())

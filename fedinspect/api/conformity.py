@@ -15,7 +15,8 @@ from fedinspect.client.line.home import LineHome as Home
 from fedinspect.client.line.settings import Conformity
 from fedinspect.datasets.scenes.synth import Rendered, synth
 from fedinspect.shared_models.translation.folders import translate
-from fedinspect.simulation.conformity_demo import Stage, demo_conformity
+from fedinspect.simulation.conformity_demo import demo_conformity
+from fedinspect.simulation.conformity_stages import Stage
 
 __all__ = [
     "Check",

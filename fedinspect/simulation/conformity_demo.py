@@ -3,83 +3,62 @@
 import base64
 import json
 import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import mean
 
-import numpy as np
 import yaml
 
-from fedinspect.client.line.conformity.checker import Checker
-from fedinspect.client.line.conformity.checks import recent_checks, store_check
-from fedinspect.client.line.conformity.comparison import best_sightings
-from fedinspect.client.line.conformity.offline import open_checker, read_views
 from fedinspect.client.line.home import LineHome
-from fedinspect.client.line.settings import Conformity
-from fedinspect.datasets.scenes import vans
-from fedinspect.datasets.scenes.assembly import BODY, Assembly, Unit, read_assembly
+from fedinspect.datasets.folders import pictures_under
+from fedinspect.datasets.scenes import van_plant, vans
+from fedinspect.datasets.scenes.assembly import Assembly, read_assembly
 from fedinspect.datasets.scenes.synth import synth
+from fedinspect.datasets.unlabelled import with_unlabelled
 from fedinspect.errors import UserError
 from fedinspect.files import new_folder, write_file
 from fedinspect.pages import page_templates
-from fedinspect.progress import log, tracked
+from fedinspect.progress import log
+from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.shared_models.backbones import BACKBONES
-from fedinspect.shared_models.inspection import open_inspector
 from fedinspect.shared_models.pretrained import timm_weights
-from fedinspect.shared_models.tasks import parse_usecase
+from fedinspect.shared_models.publishing import History, assemble_release
+from fedinspect.shared_models.release import Release
+from fedinspect.shared_models.tasks import make_task, parse_usecase, read_sound_data
 from fedinspect.shared_models.translation.folders import translate
-from fedinspect.simulation.experiment import simulate
+from fedinspect.simulation.conformity_stages import Stage, check_on_the_line, score_stages
+from fedinspect.simulation.local_run import CHECKPOINT, train_locally
+from fedinspect.simulation.workspace import STATE
 from fedinspect.usecase import read_yaml
 
-PICTURE, CANVAS = (384, 240), (256, 160)
-_NETWORK = "mobilenetv3-large"
+PICTURE = (384, 240)
+_BATCH = 8
+_HELD_OUT = 0.12
 
 
 @dataclass(frozen=True)
 class Scale:
-    scenes: int = 500
+    scenes: int = 600
     unlabelled_units: int = 30
-    test_units: int = 24
-    translator_steps: int = 1000
-    rounds: int = 25
-    passes: float = 12
+    test_units: int = 48
+    translator_steps: int = 800
+    first_steps: int = 800
+    further_steps: int = 400
+    steps_a_round: int = 50
+    network: str = "mobilenetv3-large"
+    canvas: tuple[int, int] = (256, 160)
 
 
-@dataclass(frozen=True)
-class Stage:
-    """Example-based F1, the mean over units, of the parts that were found and of their exact variants."""
-
-    name: str
-    parts: float
-    variants: float
-
-
-def _as_built(assembly: Assembly, listed: Unit, fault: str, random: np.random.Generator) -> tuple[Unit, Unit]:
-    """Return the parts list, and what is fitted."""
-    part = str(random.choice([name for name in listed if name != BODY]))
-    without = {name: variant for name, variant in listed.items() if name != part}
-    other = str(random.choice([variant for variant in assembly.parts[part] if variant != listed[part]]))
-    cases = {
-        "missing": (listed, without),
-        "extra": (without, listed),
-        "wrong": (listed, without | {part: other}),
-    }
-    return cases.get(fault, (listed, listed))
-
-
-def write_plant(folder: Path, assembly: Assembly, units: int, seed: int) -> None:
-    """Write the views of vans, of which every second has a fault, their parts lists, and what is fitted."""
-    lines, fitted = ["unit,part,variant"], {}
-    for number in tracked(range(units), "Photographing vans", units, "van"):
-        random, name = np.random.default_rng([seed, number]), f"VAN-{seed}{number:03}"
-        fault = ("", "missing", "", "wrong", "", "extra")[number % 6]
-        listed, built = _as_built(assembly, assembly.random_unit(random, 0.1), fault, random)
-        vans.write_unit(folder / name, assembly, built, PICTURE, random)
-        lines += [f"{name},{part},{variant}" for part, variant in listed.items() if part != BODY]
-        fitted[name] = {"fault": fault, "parts": {part: kind for part, kind in built.items() if part != BODY}}
-    (folder / "parts.csv").write_text("\n".join(lines) + "\n")
-    (folder / "fitted.json").write_text(json.dumps(fitted))
+def _require_weights(network: str) -> None:
+    if network in BACKBONES:
+        try:
+            timm_weights(name := BACKBONES[network].timm_name)
+        except UserError as error:
+            raise UserError(
+                f"This demo needs the pretrained weights timm/{name}, and huggingface.co cannot be reached. "
+                "Connect once, or copy the folder ~/.cache/huggingface from a machine that has run it. "
+                "The other demos download nothing."
+            ) from error
 
 
 def _generate(folder: Path, scale: Scale) -> Assembly:
@@ -87,128 +66,83 @@ def _generate(folder: Path, scale: Scale) -> Assembly:
         with new_folder(folder) as scratch:
             assembly = read_assembly(variants := vans.write_meshes(scratch / "meshes"))
             synth(variants, scratch / "rendered", count=scale.scenes, size=PICTURE)
-            write_plant(scratch / "unlabelled", assembly, scale.unlabelled_units, seed=1)
-            write_plant(scratch / "test", assembly, scale.test_units, seed=2)
+            van_plant.write_plant(scratch / "unlabelled", assembly, scale.unlabelled_units, PICTURE, seed=1)
+            van_plant.write_plant(scratch / "test", assembly, scale.test_units, PICTURE, seed=2)
     return read_assembly(folder / "meshes/variants.csv")
 
 
-def _network() -> str:
-    try:
-        timm_weights(BACKBONES[_NETWORK].timm_name)
-    except UserError:
-        log.warning("The pretrained weights cannot be downloaded. From random ones, the demo finds far less.")
-        return "yolov8n"
-    return _NETWORK
-
-
-def _train(out: Path, name: str, data: Path, scale: Scale, **settings: object) -> None:
-    """Each detector starts alike and takes as many steps, so that a gain is not one of longer training."""
-    if (out / name / "results.json").exists():
-        return
-    log.info("Training the detector '%s'.", name)
-    training = {"rounds": scale.rounds, "passes": scale.passes, "batch_size": 8, "quantise": False}
-    settings |= {"id": "vans", "image_size": CANVAS, "training": training}
-    usecase = parse_usecase(read_yaml(out / "generated/rendered/usecase.yaml") | settings)
-    simulate(usecase, [data], out=out / name)
-
-
-def _f1(found: Iterable[object], fitted: Iterable[object]) -> float:
-    found, fitted = set(found), set(fitted)
-    return 2 * len(found & fitted) / (len(found) + len(fitted))
-
-
-def score_stages(out: Path, units: Path, cameras: Mapping[str, list[str]]) -> list[Stage]:
-    """As in the paper, a variant counts as found if any view votes for it, until the last stage picks one."""
-    truth, rendered, translated = (
-        json.loads((units / "fitted.json").read_text()),
-        "generated/rendered",
-        "translation",
-    )
-    stages = []
-    for names, release, gallery, views in (
-        (["rendered only"], "rendered", rendered, {}),
-        (["translated"], "translated", rendered, {}),
-        (["pseudo-labelled"], "pseudo-labelled", rendered, {}),
-        (["translated gallery"], "pseudo-labelled", translated, {}),
-        (["fixed cameras", "post-processed"], "pseudo-labelled", translated, cameras),
-        (["fixed cameras, no teacher", "post-processed, no teacher"], "translated", translated, cameras),
-    ):
-        settings = Conformity(
-            parts=str(units / "parts.csv"), gallery=out / gallery / "gallery", views=dict(views)
-        )
-        checker = Checker(open_inspector(out / release), settings)
-        seen = {
-            unit: [
-                one
-                for view in checker.look(read_views([units / unit]))
-                for one in view.sightings
-                if one.clear
-            ]
-            for unit in tracked(truth, f"Scoring '{names[0]}'", len(truth), "van")
-        }
-        for name in names:
-            found = {
-                unit: [(one.part, one.match and one.match.variant) for one in seen[unit]] for unit in truth
-            }
-            parts = mean(_f1(dict(found[unit]), truth[unit]["parts"]) for unit in truth)
-            variants = mean(_f1(found[unit], truth[unit]["parts"].items()) for unit in truth)
-            stages.append(Stage(name, round(parts, 4), round(variants, 4)))
-            seen = {unit: list(best_sightings(sightings).values()) for unit, sightings in seen.items()}
-    return stages
-
-
-def _check_on_the_line(out: Path, cameras: Mapping[str, list[str]]) -> dict[str, dict[str, int]]:
-    """Fill a line's history, and count its verdicts by whether the van has a fault."""
-    conformity = {
-        "parts": "generated/test/parts.csv",
-        "gallery": "translation/gallery",
-        "views": dict(cameras),
+def _train(
+    out: Path, name: str, scenes: Path, scale: Scale, start: Release | None, unlabelled: Path | None = None
+) -> Release:
+    if (folder := out / name / "release").exists():
+        return Release.open(folder)
+    steps = scale.further_steps if start else scale.first_steps
+    training = {
+        "rounds": steps // scale.steps_a_round,
+        "passes": steps * _BATCH / (scale.scenes * (1 - _HELD_OUT)),
+        "batch_size": _BATCH,
+        "validation_share": _HELD_OUT,
+        "quantise": False,
+        "learning_rate": 1e-3 if start else 2e-3,
     }
-    stations = {
-        "format": 1,
-        "stations": {"final": {"release": "translated/release", "conformity": conformity}},
-    }
-    write_file(
-        out / "stations.yaml", yaml.safe_dump(stations, sort_keys=False, default_flow_style=None).encode()
-    )
-    checker, home = open_checker(out / "stations.yaml"), LineHome.open(out / "home", create=True)
-    counts = {kind: dict.fromkeys(("ok", "unsure", "nok"), 0) for kind in ("conforming", "faulty")}
-    for unit, built in json.loads((out / "generated/test/fitted.json").read_text()).items():
-        check = checker.check(views := read_views([out / "generated/test" / unit]))
-        counts["faulty" if built["fault"] else "conforming"][check.verdict] += 1
-        if not recent_checks(home, unit=unit):
-            store_check(home, "final", checker.inspector, check, views)
-    return counts
+    settings = {"id": "vans", "network": scale.network, "image_size": scale.canvas, "training": training}
+    settings["pseudo_labels"] = bool(unlabelled)
+    task = make_task(parse_usecase(read_yaml(out / "generated/rendered/usecase.yaml") | settings))
+    data = read_sound_data(task.usecase, scenes, to_test=True)
+    if unlabelled:
+        data = with_unlabelled(replace(data, unlabelled=pictures_under(unlabelled)))
+    work = out / name / STATE
+    if start and not (work / CHECKPOINT).exists():
+        Checkpoint.at_start(0, task.model_of(start), start.manifest.origin).save(work / CHECKPOINT)
+    state = train_locally(task, {"plant": data}, folder=work)
+    history = History(state.progress.origin, state.progress.rounds, 1, state.progress.metrics)
+    release = Release.write(folder, *assemble_release(task, state.model, history))
+    shutil.rmtree(work)
+    return release
+
+
+def _write_stations(file: Path, cameras: Mapping[str, list[str]]) -> None:
+    conformity = {"parts": "generated/test/parts.csv", "gallery": "translation/gallery", "views": cameras}
+    station = {"release": "pseudo-labelled/release", "conformity": conformity}
+    stations = {"format": 1, "stations": {"final": station}}
+    write_file(file, yaml.safe_dump(stations, sort_keys=False, default_flow_style=None).encode())
 
 
 def demo_conformity(out: Path, scale: Scale | None = None) -> list[Stage]:
-    """Write `report.html`, `results.json` and `stations.yaml`. Called again, it goes on where it stopped."""
-    scale, generated, translation = scale or Scale(), out / "generated", out / "translation"
-    log.info("The vans are generated, and so are the plant's pictures of them, in another look.")
-    cameras, network = vans.cameras(_generate(generated, scale), PICTURE), _network()
-    _train(out, "rendered", generated / "rendered/scenes", scale, network=network)
-    if not (translation / "preview.jpg").exists():
-        translate(generated / "rendered", generated / "unlabelled", translation, steps=scale.translator_steps)
-    _train(out, "translated", translation / "scenes", scale, network=network)
-    if not (both := out / "partly-labelled").exists():
-        with new_folder(both) as scratch:
-            for folder in (translation / "scenes", generated / "unlabelled"):
-                shutil.copytree(
-                    folder, scratch / folder.name, ignore=shutil.ignore_patterns("*.json", "*.csv")
-                )
-    _train(out, "pseudo-labelled", both, scale, network=network, pseudo_labels=True)
+    """Write `report.html`, `results.json` and `stations.yaml`. Called again, it goes on where it stopped.
 
-    stages, verdicts = score_stages(out, generated / "test", cameras), _check_on_the_line(out, cameras)
+    The three detectors go on from one first detector for as many steps, so no gain is one of longer training.
+    """
+    scale, generated, translation = scale or Scale(), out / "generated", out / "translation"
+    rendered, unlabelled, test = (generated / name for name in ("rendered", "unlabelled", "test"))
+    _require_weights(scale.network)
+    log.info("Step 1 of 7: rendering vans. The plant's pictures of them are generated too, in another look.")
+    cameras = van_plant.cameras(_generate(generated, scale), PICTURE)
+    log.info("Step 2 of 7: translating the scenes and the gallery into the plant's look.")
+    if not (translation / "preview.jpg").exists():
+        translate(rendered, unlabelled, translation, steps=scale.translator_steps)
+    log.info("Step 3 of 7: training a first detector on the rendered scenes.")
+    first = _train(out, "first", rendered / "scenes", scale, None)
+    log.info("Step 4 of 7: training it further on the same scenes, to compare with.")
+    _train(out, "rendered", rendered / "scenes", scale, first)
+    log.info("Step 5 of 7: training it further on the translated scenes instead.")
+    _train(out, "translated", translation / "scenes", scale, first)
+    log.info("Step 6 of 7: the same, and on the plant's pictures as a teacher labels them.")
+    _train(out, "pseudo-labelled", translation / "scenes", scale, first, unlabelled)
+    log.info("Step 7 of 7: checking %d new vans.", scale.test_units)
+    _write_stations(out / "stations.yaml", cameras)
+    stages = score_stages(out, test, cameras)
+    verdicts = check_on_the_line(out / "stations.yaml", test, LineHome.open(out / "home", create=True))
+
     results = {
         "format": 1,
         "metric": "example-based F1",
-        "stages": list(map(asdict, stages)),
+        "stages": [*map(asdict, stages)],
         "verdicts": verdicts,
     }
     write_file(out / "results.json", json.dumps(results, indent=2).encode() + b"\n")
     previews = [
-        base64.b64encode((one / "preview.jpg").read_bytes()).decode()
-        for one in (generated / "rendered", translation)
+        base64.b64encode((one / "preview.jpg").read_bytes()).decode() for one in (rendered, translation)
     ]
     template = page_templates("fedinspect.simulation").get_template("conformity.html")
     write_file(out / "report.html", template.render(results, scale=scale, previews=previews).encode())

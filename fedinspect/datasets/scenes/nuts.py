@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fedinspect.datasets.images import Pixels, encode
-from fedinspect.datasets.scenes.studio import Points, Pose, disc, paint, photograph
+from fedinspect.datasets.scenes.studio import Points, Pose, disc, paint, photograph, yolo_lines
 
 SIDE = 224
 FAULTS = ("spatter", "burn", "blocked_thread", "no_nut")
@@ -53,10 +53,9 @@ def write_nuts(
     """Write frames; with `boxes`, as a YOLO export of the nuts."""
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(count):
-        pixels, (x1, y1, x2, y2) = scene(sheet, fault, np.random.default_rng([seed, sheet, index]))
+        pixels, box = scene(sheet, fault, np.random.default_rng([seed, sheet, index]))
         file = folder / f"generated-{sheet}-{seed}-{index:04}.jpg"
         file.write_bytes(encode(pixels))
         if boxes:
-            (folder / "classes.txt").write_text("nut\n")
-            line = f"0 {(x1 + x2) / 2:.5f} {(y1 + y2) / 2:.5f} {x2 - x1:.5f} {y2 - y1:.5f}\n"
-            file.with_suffix(".txt").write_text("" if fault == "no_nut" else line)
+            (folder / "classes.txt").write_text("nut\n", encoding="utf-8")
+            file.with_suffix(".txt").write_text("" if fault == "no_nut" else yolo_lines([(0, box)]), "utf-8")

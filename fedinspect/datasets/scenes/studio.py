@@ -72,19 +72,43 @@ def backdrop(size: Size, random: np.random.Generator) -> Pixels:
         brick = Pose(random.uniform(0, size), size[0] * random.uniform(0.01, 0.07), turn, 1)
         outline = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (length, 1 / length)
         paint(pixels, brick(outline), random.uniform(20, 255) + random.normal(0, 25, 3))
-    return np.asarray(cv2.convertScaleAbs(pixels, alpha=random.uniform(0.15, 1)), np.uint8)
+    return np.asarray(cv2.convertScaleAbs(pixels, alpha=random.uniform(0.25, 1)), np.uint8)
+
+
+def worn(pixels: Pixels, random: np.random.Generator) -> Pixels:
+    """Add what a worse camera in a worse place would: glare from lamps, a soft lens and much noise."""
+    size = pixels.shape[1::-1]
+    glare = np.zeros(pixels.shape[:2], np.uint8)
+    for _ in range(random.integers(8)):
+        ends = random.uniform(-0.2, 1.2, (2, 2)) * size
+        width = 1 + int(size[0] * random.uniform(0.005, 0.03))
+        cv2.line(glare, *ends.astype(int).tolist(), (int(random.uniform(10, 50)),), width)
+    lit = cv2.add(pixels, cv2.cvtColor(cv2.blur(glare, (5, 5)), cv2.COLOR_GRAY2RGB))
+    noise = random.uniform(0, 8) * random.standard_normal(pixels.shape, np.float32)
+    return np.asarray((cv2.GaussianBlur(lit, (0, 0), random.uniform(0.1, 1)) + noise).clip(0, 255), np.uint8)
+
+
+def tinted(pixels: Pixels, random: np.random.Generator) -> Pixels:
+    """Change the saturation and the white balance."""
+    grey = np.full((3, 3), 1 / 3)
+    mixing = (grey + random.uniform(0.3, 1) * (np.eye(3) - grey)) * random.uniform(0.85, 1.15, (3, 1))
+    return np.asarray(cv2.transform(pixels, mixing), np.uint8)
+
+
+def yolo_lines(labels: Sequence[tuple[int, Points]]) -> str:
+    """Boxes are x1, y1, x2, y2 as shares of the picture."""
+    return "".join(
+        f"{label} {(x1 + x2) / 2:.5f} {(y1 + y2) / 2:.5f} {x2 - x1:.5f} {y2 - y1:.5f}\n"
+        for label, (x1, y1, x2, y2) in labels
+    )
 
 
 def write_scene(
     folder: Path, number: int, pixels: Pixels, labels: Sequence[tuple[int, Points]], classes: Sequence[str]
 ) -> None:
-    """Add to a YOLO export. Boxes are x1, y1, x2, y2 as shares of the picture."""
+    """Add to a YOLO export."""
     if number == 0:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "classes.txt").write_text("\n".join(classes) + "\n", encoding="utf-8")
-    lines = [
-        f"{label} {(x1 + x2) / 2:.5f} {(y1 + y2) / 2:.5f} {x2 - x1:.5f} {y2 - y1:.5f}\n"
-        for label, (x1, y1, x2, y2) in labels
-    ]
     (folder / f"generated-{number:04}.jpg").write_bytes(encode(pixels))
-    (folder / f"generated-{number:04}.txt").write_text("".join(lines))
+    (folder / f"generated-{number:04}.txt").write_text(yolo_lines(labels), encoding="utf-8")

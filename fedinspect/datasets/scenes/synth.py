@@ -18,15 +18,17 @@ from fedinspect.datasets.scenes import raster
 from fedinspect.datasets.scenes.assembly import BODY, Assembly, Unit, read_assembly
 from fedinspect.datasets.scenes.meshes import Up
 from fedinspect.datasets.scenes.raster import Camera, Light
-from fedinspect.datasets.scenes.studio import backdrop, photograph, write_scene
+from fedinspect.datasets.scenes.studio import backdrop, photograph, tinted, worn, write_scene
 from fedinspect.errors import UserError
 from fedinspect.files import new_folder
 from fedinspect.progress import log, tracked
 from fedinspect.threads import ahead
 from fedinspect.usecase import as_name
 
-LEFT_OUT = 0.15
+LEFT_OUT = 0.25
 """How often a part is not fitted, so that the detector does not infer it from its neighbours."""
+_WORN, _TINTED = 0.6, 0.5
+"""Shares of the scenes. No crop for the gallery is tinted, since a colour may be what makes a variant."""
 LEAST_VISIBLE = 0.3
 LEAST_PIXELS = 4
 GALLERY_SHARE = 2 / 3
@@ -80,7 +82,8 @@ def render(
 
 def random_scene(
     assembly: Assembly, size: Size, elevations: tuple[float, float], random: np.random.Generator
-) -> tuple[Unit, Pixels, list[Shown]]:
+) -> tuple[Unit, Pixels, Pixels, list[Shown]]:
+    """Return the unit, its picture in true colours and as it is trained on, and what that shows."""
     unit = assembly.random_unit(random, LEFT_OUT)
     angles = random.uniform(0, 360), random.uniform(*elevations)
     aimed = camera_at(assembly, size, *angles, focal=random.uniform(0.9, 1.6), fill=random.uniform(0.9, 1.35))
@@ -89,7 +92,9 @@ def random_scene(
     lamp = np.append(random.normal(0, 1, 2), random.uniform(0.4, 1.5)).astype(np.float32)
     light = Light(lamp, random.uniform(0.4, 0.7), random.uniform(0.2, 0.6), random.uniform(0, 0.2))
     pixels, shown = render(assembly, unit, camera, light, backdrop(size, random))
-    return unit, photograph(pixels, random), shown
+    pixels = photograph(pixels, random)
+    pixels = worn(pixels, random) if random.random() < _WORN else pixels
+    return unit, pixels, tinted(pixels, random) if random.random() < _TINTED else pixels, shown
 
 
 _Crop = tuple[int, Pixels, Shown]
@@ -138,7 +143,7 @@ def synth(
         lambda n: random_scene(assembly, size, elevations, np.random.default_rng([seed, n])), range(count)
     )
     with new_folder(out) as folder:
-        for number, (unit, pixels, shown) in enumerate(tracked(scenes, "Rendering", count, "scene")):
+        for number, (unit, true, pixels, shown) in enumerate(tracked(scenes, "Rendering", count, "scene")):
             write_scene(
                 folder / "scenes",
                 number,
@@ -151,13 +156,13 @@ def synth(
                 boxes[one.part] += 1
                 marks.append(Mark((one.box * (size * 2)).tolist(), one.part, classes.index(one.part)))
                 if len(crops := examples[one.part, unit[one.part]]) < _CANDIDATES:
-                    crops.append((number, crop(picture, marks[-1].box), one))
+                    crops.append((number, crop(Picture(true, size), marks[-1].box), one))
             previews += [marked(resized(picture, (640, 640)), marks)] if number < 9 else []
         _write_gallery(folder / "gallery", examples)
         (folder / "preview.jpg").write_bytes(encode(sheet(previews, 3)))
         usecase = {"format": 1, "id": as_name(out.name), "task": "detection", "mirror": "none"}
         content = yaml.safe_dump(usecase | {"classes": dict.fromkeys(classes, "neutral")}, sort_keys=False)
-        (folder / "usecase.yaml").write_text(content)
+        (folder / "usecase.yaml").write_text(content, encoding="utf-8")
     unseen = [
         f"{part}/{kind}" for part in classes for kind in assembly.parts[part] if not examples[part, kind]
     ]

@@ -113,7 +113,7 @@ class Train(TrainingPhase[Detector]):
         network.load(average)
         for views in self._views(batches, average, teacher.ZOOM, random):
             distorted = [teacher.for_student(view, random) for view in views]
-            yield loss.given(distorted, teacher.beliefs(network, views))
+            yield loss.given(distorted, teacher.beliefs(network, views) ** teacher.SHARPENING)
 
     def _views(
         self,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fedinspect.datasets.drawing import captioned, sheet
-from fedinspect.datasets.folders import files_under
+from fedinspect.datasets.folders import files_under, pictures_under
 from fedinspect.datasets.images import IMAGE_SUFFIXES, Pixels, Size, encode, fit, is_blank, read_picture
 from fedinspect.errors import UserError
 from fedinspect.files import new_folder, remove_leftovers, require_outside, write_file
@@ -22,7 +22,7 @@ _PIXELS_IN_MEMORY = 150_000_000
 
 
 def _pictures_in(folder: Path) -> list[Path]:
-    files = [file for file in files_under(folder) if file.suffix.lower() in IMAGE_SUFFIXES]
+    files = pictures_under(folder)
     if not files:
         raise UserError(f"{folder} holds no pictures.")
     return files
@@ -48,7 +48,11 @@ def _claim(out: Path, inputs: Sequence[Pixels], settings: str) -> None:
     for pixels in inputs:
         digest.update(np.ascontiguousarray(pixels).data)
     marker = out / ".inputs"
-    if marker.read_text() != digest.hexdigest() if marker.exists() else out.exists() and any(out.iterdir()):
+    if (
+        marker.read_text("ascii") != digest.hexdigest()
+        if marker.exists()
+        else out.exists() and any(out.iterdir())
+    ):
         raise UserError(f"{out} holds something else. Remove it, or choose another folder with --out.")
     write_file(marker, digest.hexdigest().encode())
     remove_leftovers(out)

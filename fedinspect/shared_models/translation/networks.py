@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTHS = (16, 32, 48)
-STRIDE = 4
 _PLACES = 128
 _TEMPERATURE = 0.07
 

@@ -22,6 +22,7 @@ RATE = 5e-4
 CONTRAST_WEIGHT = 5
 """The paper's: higher than usual, for translations that keep the parts as they are."""
 _SAVED_EVERY = 50
+_SHAPE_STEP = 32
 _FORMAT = 2
 
 
@@ -100,8 +101,11 @@ class Translator(nn.Module):
 
     def translate(self, pixels: Pixels) -> Pixels:
         random = torch.Generator().manual_seed(zlib.crc32(pixels.tobytes()))
+        # Each new shape costs more to prepare than a crop takes to translate.
+        height, width = pixels.shape[:2]
+        padded = np.pad(pixels, ((0, -height % _SHAPE_STEP), (0, -width % _SHAPE_STEP), (0, 0)), "edge")
         with torch.no_grad(), fast_precision(self._device):
-            translated = self.generator(_as_tensor(pixels[None], self._device), random)[0]
+            translated = self.generator(_as_tensor(padded[None], self._device), random)[0, :, :height, :width]
         if not translated.isfinite().all():
             raise UserError("The translator's training diverged. Start again with another --seed.")
         tones = ((translated + 1) * 127.5).round().clamp(0, 255)

@@ -1,11 +1,11 @@
 """Checks the views of one unit with a detector and a gallery. Stores nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-import cv2
 import numpy as np
 
 from fedinspect.client.line.conformity.barcodes import identify, read_codes
@@ -17,6 +17,7 @@ from fedinspect.client.line.settings import MAX_VIEWS, Conformity
 from fedinspect.datasets.crops import crop
 from fedinspect.datasets.images import BrokenImageError, Picture, decode, is_blank
 from fedinspect.errors import UserError
+from fedinspect.shared_models.detection.boxes import SAME_PLACE, strongest_apart
 from fedinspect.shared_models.detection.embedder import Embedder
 from fedinspect.shared_models.detection.inspector import DetectionInspector
 from fedinspect.shared_models.detection.verdict import DOUBT
@@ -24,9 +25,6 @@ from fedinspect.shared_models.inspection import Inspector, Verdict
 from fedinspect.shared_models.release import GRAPH
 from fedinspect.threads import ahead
 from fedinspect.usecase import name_key
-
-SAME_PLACE = 0.7
-"""The overlap from which two boxes are one object, whatever their classes."""
 
 
 @dataclass(frozen=True)
@@ -101,30 +99,28 @@ class Checker:
         found = finder.detect(picture, DOUBT * finder.thresholds.min())
         # Where a camera shows both sides, a part of the other side may really be one.
         one_sided = not {"left", "right"} <= set(map(side_of, allowed))
-        candidates = []
+        candidates, ranks = [], []
         for label, confidence, box in zip(
             found.classes, found.confidences, found.boxes.round(1), strict=True
         ):
-            name = self.classes[label]
+            name, threshold = self.classes[label], finder.thresholds[label]
             part = name if name in allowed or not one_sided else self._twins.get(name, "")
-            if part in allowed and confidence >= DOUBT * finder.thresholds[label]:
+            if part in allowed and confidence >= DOUBT * threshold:
+                clear = bool(confidence >= threshold)
                 candidates.append(
-                    (part, float(confidence), bool(confidence >= finder.thresholds[label]), box)
+                    Sighting(part, view, round(float(confidence), 4), clear, box.tolist(), None)
                 )
-        candidates.sort(key=lambda candidate: not candidate[2])
-        rectangles: Any = [np.concatenate([box[:2], box[2:] - box[:2]]) for *_, box in candidates]
-        ranks = [clear + confidence for _, confidence, clear, _ in candidates]
+                # Taken for the other side's, a front wheel is as likely to be the back one.
+                ranks.append(2 * clear + (part == name) + confidence)
         sightings: dict[str, Sighting] = {}
-        for at in cv2.dnn.NMSBoxes(rectangles, ranks, 0, SAME_PLACE):
-            part, confidence, clear, box = candidates[at]
-            if part not in sightings:
-                match = self.gallery.match(part, crop(picture, box))
-                sightings[part] = Sighting(part, view, round(confidence, 4), clear, box.tolist(), match)
+        for at in strongest_apart(np.array([one.box for one in candidates]), ranks, SAME_PLACE):
+            if (one := candidates[at]).part not in sightings:
+                sightings[one.part] = replace(one, match=self.gallery.match(one.part, crop(picture, one.box)))
         return list(sightings.values())
 
     def _view(self, name: str, content: bytes, *, scan: bool) -> View:
         try:
-            picture = decode(content)
+            picture = self.inspector.picture(decode(content))
             if is_blank(picture.pixels):
                 return View(name, fault="the image is blank")
             sightings, codes = self._sightings(name, picture), read_codes(picture.pixels) if scan else []
@@ -149,7 +145,9 @@ class Checker:
 
     def judge(self, wanted: PartsList, views: list[View]) -> Check:
         sightings = (one for view in views for one in view.sightings)
-        covered = {part for view in views for part in view.covers}
+        covering = Counter(part for view in views for part in view.covers)
+        # Of a free view it is not known whether it shows all of its side.
+        covered = covering if self.cameras else dict.fromkeys(covering, 1)
         findings = compare(wanted.parts, sightings, self.classes, covered, self.gallery)
         verdict, reason = verdict_of(findings, {view.name: view.fault for view in views if view.fault})
         return Check(wanted.unit, verdict, reason, findings, views)

@@ -78,11 +78,7 @@ def stored_check(home: LineHome, number: int) -> Record:
 
 
 def recent_checks(home: LineHome, *, station: str = "", unit: str = "", limit: int = 50) -> list[Record]:
-    asked = {
-        condition: value for condition, value in {"station = ?": station, "unit = ?": unit}.items() if value
-    }
-    query = f"SELECT * FROM checks WHERE {' AND '.join(asked) or 1} ORDER BY id DESC LIMIT ?"  # noqa: S608
-    return [_public(row) for row in home.database.rows(query, *asked.values(), limit)]
+    return [_public(row) for row in home.newest("checks", {"station = ?": station, "unit = ?": unit}, limit)]
 
 
 def parts_list_of(check: Record) -> PartsList:

@@ -3,26 +3,20 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fedinspect.client.line.conformity.drawer import Drawer, Match, Vector
 from fedinspect.datasets.crops import LONGEST_SIDE
-from fedinspect.datasets.folders import files_under
-from fedinspect.datasets.images import IMAGE_SUFFIXES, BrokenImageError, Pixels, read_picture
+from fedinspect.datasets.folders import files_under, with_suffix
+from fedinspect.datasets.images import IMAGE_SUFFIXES, OTHER_PICTURES, BrokenImageError, Pixels, read_picture
 from fedinspect.errors import UserError
 from fedinspect.progress import log
 from fedinspect.threads import ahead
 from fedinspect.usecase import name_key
-
-VOTERS = 3
-_USUAL = 0.95
-"""The share of a part's examples that must count as like another of their own variant."""
-
-Vector = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -31,16 +25,7 @@ class Example:
     variant: str
     key: Hashable
     """Changes when the picture does."""
-    read: Callable[[], Pixels]
-
-
-@dataclass(frozen=True)
-class Match:
-    variant: str
-    distance: float
-    """To the nearest example."""
-    familiar: bool
-    """If not, the crop is unlike any example, and `variant` is only the least unlike."""
+    read: Callable[[], Pixels] = field(compare=False)
 
 
 def _pixels_of(file: Path) -> Pixels:
@@ -48,55 +33,24 @@ def _pixels_of(file: Path) -> Pixels:
 
 
 def examples_in(folder: Path) -> Iterator[Example]:
-    """Read the layout PART/VARIANT/picture."""
-    for file in files_under(folder):
-        if file.suffix.lower() in IMAGE_SUFFIXES:
-            place, status = file.parts[len(folder.parts) :], file.stat()
-            if len(place) < 3:
-                raise UserError(f"{file} is in no variant's folder. Move it to {folder}/PART/VARIANT/.")
-            key = (file, status.st_mtime_ns, status.st_size)
-            yield Example(place[0], place[1], key, partial(_pixels_of, file))
+    """Read the layout PART/VARIANT/picture. Pictures of a kind that is not read are warned of later, once."""
+    depth = len(folder.parts)
+    for file in with_suffix(files_under(folder), IMAGE_SUFFIXES | OTHER_PICTURES):
+        if len(place := file.parts[depth:]) < 3:
+            raise UserError(f"{file} is in no variant's folder. Move it to {folder}/PART/VARIANT/.")
+        try:
+            status = file.stat()
+        except FileNotFoundError:  # someone is tidying the gallery
+            continue
+        key = (str(file), status.st_mtime_ns, status.st_size)
+        yield Example(place[0], place[1], key, partial(_pixels_of, file))
 
 
-class _Drawer:
-    """The examples of one part."""
-
-    def __init__(self, examples: Sequence[Example], vectors: Sequence[Vector]) -> None:
-        self.examples, self._vectors = examples, np.stack(vectors)
-        self._variants = np.array([name_key(example.variant) for example in examples])
-        sample = slice(None, None, 1 + len(examples) // 500)
-        distances = self._distances(self._vectors[sample])
-        distances[distances < 0.01] = np.inf  # itself, and copies
-        same = self._variants[sample, None] == self._variants
-        own, other = (np.where(kin, distances, np.inf).min(axis=1) for kin in (same, ~same))
-        self.own, self.other = own[np.isfinite(own)], other[np.isfinite(other)]
-        """From examples to the nearest of their own variant, and of another."""
-
-    def _distances(self, vectors: Vector) -> Vector:
-        return np.asarray(np.sqrt((2 - 2 * vectors @ self._vectors.T).clip(0)))
-
-    def reach(self, elsewhere: Sequence["_Drawer"]) -> float:
-        """Return the distance beyond which a crop is unlike an example.
-
-        A variant that the gallery lacks would be about as far away as the known ones are from each other.
-        What this part's few examples cannot tell is taken from the other parts.
-        """
-        own = self.own if len(self.own) else np.concatenate([drawer.own for drawer in elsewhere])
-        usual = float(np.quantile(own, _USUAL)) if len(own) else 0.1
-        other = float(np.median(self.other)) if len(self.other) else 2 * usual
-        return max(usual, (usual + other) / 2) if len(self.own) else min(other, usual + other) / 2
-
-    def match(self, vector: Vector, reach: float) -> Match:
-        """Nearer examples have more say, so that a new variant's only picture is not outvoted."""
-        distances = self._distances(vector)
-        nearest = np.argsort(distances)[:VOTERS]
-        votes: dict[str, float] = defaultdict(float)
-        for at in nearest:
-            votes[self._variants[at]] += 1 / (distances[at] ** 2 + 1e-6)
-        winner = next(at for at in nearest if votes[self._variants[at]] == max(votes.values()))
-        return Match(
-            self.examples[winner].variant, float(distances[nearest[0]]), bool(distances[winner] <= reach)
-        )
+@dataclass(frozen=True)
+class _Part:
+    examples: Sequence[Example]
+    drawer: Drawer
+    reach: float
 
 
 class Gallery:
@@ -105,7 +59,7 @@ class Gallery:
     def __init__(self, embed: Callable[[Pixels], Vector]) -> None:
         self._embed, self._updating = embed, threading.Lock()
         self._vectors: dict[Hashable, Vector | None] = {}
-        self._drawers: dict[str, tuple[_Drawer, float]] = {}
+        self._parts: dict[str, _Part] = {}
 
     def _vector_of(self, example: Example) -> Vector | None:
         try:
@@ -124,25 +78,30 @@ class Gallery:
             known = self._vectors | dict(
                 zip((one.key for one in new), ahead(self._vector_of, new), strict=True)
             )
-            held: dict[str, list[tuple[Example, Vector]]] = defaultdict(list)
-            for key, example in by_key.items():
-                if (vector := known[key]) is not None:
-                    held[name_key(example.part)].append((example, vector))
-            drawers = {
-                part: _Drawer([example for example, _ in pairs], [vector for _, vector in pairs])
-                for part, pairs in held.items()
-            }
-            self._drawers = {part: (one, one.reach([*drawers.values()])) for part, one in drawers.items()}
             self._vectors = {key: known[key] for key in by_key}
+            self._parts = self._sorted(one for key, one in by_key.items() if known[key] is not None)
+
+    def _sorted(self, examples: Iterable[Example]) -> dict[str, _Part]:
+        held: dict[str, list[Example]] = defaultdict(list)
+        for example in examples:
+            held[name_key(example.part)].append(example)
+        drawers = {part: self._drawer_of(part, own) for part, own in held.items()}
+        usual = np.concatenate([np.empty(0, np.float32), *(drawer.own for drawer in drawers.values())])
+        return {part: _Part(held[part], drawer, drawer.reach(usual)) for part, drawer in drawers.items()}
+
+    def _drawer_of(self, part: str, examples: Sequence[Example]) -> Drawer:
+        if (earlier := self._parts.get(part)) and list(earlier.examples) == examples:
+            return earlier.drawer
+        vectors = [vector for one in examples if (vector := self._vectors[one.key]) is not None]
+        return Drawer([one.variant for one in examples], vectors)
 
     def match(self, part: str, crop: Pixels) -> Match | None:
         """None if the part has no examples."""
-        entry = self._drawers.get(name_key(part))
-        return entry[0].match(self._embed(crop), entry[1]) if entry else None
+        held = self._parts.get(name_key(part))
+        return held.drawer.match(self._embed(crop), held.reach) if held else None
 
     def variants(self, part: str) -> dict[str, Example]:
         """Return the first example of each variant, by the key of its name."""
-        entry = self._drawers.get(name_key(part))
-        return {
-            name_key(example.variant): example for example in reversed(entry[0].examples if entry else ())
-        }
+        held = self._parts.get(name_key(part))
+        first = {example.variant: example for example in reversed(held.examples if held else ())}
+        return {name_key(variant): example for variant, example in first.items()}

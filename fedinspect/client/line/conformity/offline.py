@@ -9,8 +9,7 @@ from fedinspect.client.line.conformity.checks import learnt_examples
 from fedinspect.client.line.home import LineHome
 from fedinspect.client.line.settings import load_line
 from fedinspect.client.line.updates.shelf import shelved
-from fedinspect.datasets.folders import files_under
-from fedinspect.datasets.images import IMAGE_SUFFIXES
+from fedinspect.datasets.folders import pictures_under
 from fedinspect.errors import UserError
 from fedinspect.shared_models.inspection import open_inspector
 
@@ -35,8 +34,7 @@ def read_views(sources: Iterable[Path]) -> dict[str, bytes]:
     """Read pictures, or folders of them. A view is called like its file."""
     views: dict[str, bytes] = {}
     for source in sources:
-        inside = (file for file in files_under(source) if file.suffix.lower() in IMAGE_SUFFIXES)
-        for file in inside if source.is_dir() else [source]:
+        for file in pictures_under(source) if source.is_dir() else [source]:
             if file.stem in views:
                 raise UserError(f"Two pictures are called '{file.stem}'. Name the pictures of one unit.")
             views[file.stem] = file.read_bytes()

@@ -24,6 +24,7 @@ NOT_FITTED = "-"
 MAX_PARTS = 1000
 _MAX_ANSWER_BYTES = 1 << 20
 _SECONDS = 10
+_ROUNDED = r"^\d[.,]\d+[eE]\+\d+$"
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,16 @@ def _entries(table: Table) -> pl.DataFrame:
         )
     if not len(table):
         raise TableError(table.source, "it has headings, but no parts lists; export it again")
+    units = pl.Series(table.texts(unit))
+    if (rounded := units.str.contains(_ROUNDED)).any():
+        at = rounded.arg_true()[0]
+        raise TableError(
+            table.source,
+            f"row {table.lines[at]}: a spreadsheet has rounded the barcode to {units[at]}; format the column "
+            "as text, and export it again from its source",
+        )
     if part and variant:
-        named = {"unit": unit, "part": part, "variant": variant}
-        frame = pl.DataFrame({name: table.texts(column) for name, column in named.items()})
+        frame = pl.DataFrame({"unit": units, "part": table.texts(part), "variant": table.texts(variant)})
         if len(gaps := frame.with_row_index().filter((pl.col("unit") == "") != (pl.col("part") == ""))):
             raise TableError(table.source, f"row {table.lines[gaps['index'][0]]} lacks its unit or its part")
         return frame
@@ -97,7 +105,11 @@ class TableOfLists:
             return self._frame
 
     def find(self, unit: str) -> PartsList | None:
-        rows = self._current().filter(pl.col("key") == unit.lower())
+        frame = self._current()
+        rows = frame.filter(pl.col("key") == unit.lower())
+        # A spreadsheet drops the leading zeros of a whole column, and scanners add one to a UPC.
+        if not rows.height and unit.isdecimal() and not frame["key"].str.contains(r"^0\d+$").any():
+            rows = frame.filter(pl.col("key") == unit.lstrip("0"))
         if (exact := rows.filter(pl.col("unit") == unit)).height or rows["unit"].n_unique() > 1:
             rows = exact
         entries = rows.filter(pl.col("variant") != NOT_FITTED)["part", "variant"].rows()
@@ -132,16 +144,14 @@ class Endpoint:
                 return None
             if answer.status_code != 200:
                 raise UserError(f"The parts lists' endpoint answers with status {answer.status_code}.")
-            content = b""
-            for piece in answer.iter_bytes():
-                if len(content := content + piece) > _MAX_ANSWER_BYTES:
-                    raise UserError("The parts lists' endpoint answers with more than 1 MB.")
-            return content
+            return outbound.body_of(answer, _MAX_ANSWER_BYTES)
 
     def find(self, unit: str) -> PartsList | None:
         try:
             with outbound.reaching("The parts lists' endpoint"):
                 content = self._fetch(unit)
+        except OSError as error:
+            raise UnavailableError(f"The token, {self._token_file}: {error.strerror}.") from error
         except UserError as error:
             raise UnavailableError(str(error).replace("with --ca", "as 'ca'")) from error
         if content is None:

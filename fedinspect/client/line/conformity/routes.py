@@ -1,4 +1,4 @@
-"""Checks and reports over REST, and the inspector's pages, which use it."""
+"""Checks and reports over REST."""
 
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
@@ -10,12 +10,13 @@ from starlette.responses import StreamingResponse
 
 from fedinspect.client.line.conformity import checks, reports
 from fedinspect.client.line.conformity.desk import Desk
+from fedinspect.client.line.conformity.pages import add_pages
 from fedinspect.client.line.conformity.reports import Report
 from fedinspect.client.line.history import audit
 from fedinspect.client.line.history.verdicts import Record
 from fedinspect.client.line.home import LineHome, NotFoundError
 from fedinspect.client.line.interfaces.door import replaying
-from fedinspect.client.line.interfaces.rest import Id, Limit, Someone
+from fedinspect.client.line.interfaces.rest import Id, Limit, Someone, answers
 from fedinspect.client.line.pages.routes import StationPages
 from fedinspect.client.line.settings import MAX_VIEWS
 from fedinspect.client.line.station import MAX_INPUT_BYTES
@@ -24,7 +25,6 @@ from fedinspect.errors import UserError
 from fedinspect.usecase import name_key
 from fedinspect.web.request_bodies import read_body
 
-_ON_A_PAGE = 24
 _VIEWS_BODY = {
     "requestBody": {
         "required": True,
@@ -38,13 +38,9 @@ def add_conformity(app: FastAPI, home: LineHome, desk: Desk, pages: StationPages
     routes, shown = APIRouter(), APIRouter(include_in_schema=False)
     _checking(routes, home, desk)
     _reporting(routes, home)
-    _pages(shown, home, desk, pages)
+    add_pages(shown, home, desk, pages)
     app.include_router(routes)
     app.include_router(shown)
-
-
-def _jpeg(content: bytes) -> Response:
-    return Response(content, headers={"cache-control": "private, max-age=300"}, media_type="image/jpeg")
 
 
 async def _views_in(request: Request) -> tuple[dict[str, bytes], str]:
@@ -99,7 +95,7 @@ def _checking(routes: APIRouter, home: LineHome, desk: Desk) -> None:
                 pixels = example.read()
         if pixels is None:
             raise NotFoundError("There is no such picture.")
-        return _jpeg(encode(pixels))
+        return answers.picture(encode(pixels))
 
 
 def _reporting(routes: APIRouter, home: LineHome) -> None:
@@ -114,75 +110,16 @@ def _reporting(routes: APIRouter, home: LineHome) -> None:
 
     @routes.get("/v1/reports/export", response_class=StreamingResponse)
     def export_reports(format: audit.Format = "csv", search: str = "", verdict: str = "") -> Response:
-        return StreamingResponse(
-            audit.exported(reports.report_lines(home, search, verdict), format, reports.COLUMNS),
-            media_type="text/csv" if format == "csv" else "application/jsonl",
-            headers={"content-disposition": f'attachment; filename="reports.{format}"'},
-        )
+        return answers.export("reports", reports.report_lines(home, search, verdict), format, reports.COLUMNS)
 
     @routes.get("/v1/reports/{number}/photo", response_class=Response)
     def get_photo(number: int, part: str) -> Response:
         for entry in reports.stored_report(home, number)["entries"]:
             if entry["part"] == part and entry["photo"]:
-                return _jpeg((home.folder / entry["photo"]).read_bytes())
+                return answers.picture((home.folder / entry["photo"]).read_bytes())
         raise NotFoundError("There is no such photo.")
 
     @routes.get("/v1/faults")
     def list_faults(days: Annotated[float, Query(gt=0)] = 30, limit: Limit = 10) -> list[dict[str, Any]]:
         """The faults that inspectors reported most often."""
         return reports.frequent_faults(home, days, limit)
-
-
-def _pages(routes: APIRouter, home: LineHome, desk: Desk, pages: StationPages) -> None:
-    @routes.get("/units")
-    def units(request: Request) -> Response:
-        recent = checks.recent_checks(home, limit=_ON_A_PAGE)
-        reported = {one["id"]: reports.search_reports(home, check=one["id"], limit=1) for one in recent}
-        return pages.render(request, "units", stations=desk.names, checks=recent, reported=reported)
-
-    @routes.get("/units/{number}")
-    def unit(request: Request, number: int) -> Response:
-        try:
-            check = checks.stored_check(home, number)
-            checker = desk.checker(check["station"])
-        except UserError as error:
-            return pages.render(request, "missing", 404, message=str(error))
-        variants = {
-            part["part"]: {key: one.variant for key, one in checker.gallery.variants(part["part"]).items()}
-            for part in check["parts"]
-        }
-        listed = {part["part"] for part in check["parts"]}
-        return pages.render(
-            request,
-            "unit",
-            check=check,
-            variants=variants,
-            pictured=[
-                p["part"] for p in check["parts"] if name_key(p["listed"] or "") in variants[p["part"]]
-            ],
-            others=[name for name in checker.classes if name not in listed],
-            earlier=reports.search_reports(home, check=number, limit=1),
-            frequent=reports.frequent_faults(home, limit=3),
-        )
-
-    @routes.get("/reports")
-    def report_list(request: Request, search: str = "", verdict: str = "", before: Id = 0) -> Response:
-        found = reports.search_reports(home, search, verdict=verdict, before=before, limit=_ON_A_PAGE)
-        return pages.render(
-            request,
-            "reports",
-            reports=found,
-            asked={"search": search, "verdict": verdict},
-            more=len(found) == _ON_A_PAGE,
-            frequent=reports.frequent_faults(home),
-        )
-
-    @routes.get("/reports/{number}")
-    def report(request: Request, number: int) -> Response:
-        try:
-            found = reports.stored_report(home, number)
-        except NotFoundError as error:
-            return pages.render(request, "missing", 404, message=str(error))
-        views = checks.view_rows(home, checks.stored_check(home, found["check"]))
-        undrawn = {name: row["id"] for name, row in views.items() if row["label"] and not row["boxes"]}
-        return pages.render(request, "report", report=found, undrawn=undrawn)

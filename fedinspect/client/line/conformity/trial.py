@@ -8,6 +8,7 @@ from fedinspect.client.line.conformity.checker import Checker
 from fedinspect.client.line.history.pictures import picture_of
 from fedinspect.client.line.home import LineHome
 from fedinspect.client.line.station import Station
+from fedinspect.client.line.updates.trial import change_to
 from fedinspect.shared_models.inspection import Inspector
 
 TRIAL_UNITS = 20
@@ -28,6 +29,5 @@ def try_on_units(home: LineHome, station: Station, candidate: Inspector) -> dict
         units += 1
         if again.verdict != check["verdict"]:
             first = next(iter(rows.values()))
-            change = {"was": check["verdict"], "would_be": again.verdict, "reason": again.reason}
-            changes.append({name: first[name] for name in ("id", "part_id", "label")} | change)
+            changes.append(change_to(first, check["verdict"], again.verdict, again.reason))
     return {"parts": units, "changes": changes, "failure": None}

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -10,8 +11,9 @@ import pytest
 from fedinspect.api import UserError
 from fedinspect.api import conformity as api
 from fedinspect.client.line.conformity.barcodes import read_codes
-from fedinspect.client.line.conformity.comparison import Sighting, best_sightings
-from fedinspect.client.line.conformity.gallery import Example, Gallery, Match
+from fedinspect.client.line.conformity.comparison import Sighting, best_sightings, compare
+from fedinspect.client.line.conformity.drawer import Match
+from fedinspect.client.line.conformity.gallery import Example, Gallery
 from fedinspect.client.line.conformity.parts_lists import TableOfLists, parts_lists
 from fedinspect.client.line.conformity.sides import side_of, twins
 from fedinspect.client.line.station import UnavailableError
@@ -105,10 +107,10 @@ def test_a_new_variant_is_unsure_until_it_has_a_picture(tmp_path):
 
 
 def test_the_three_nearest_vote():
-    gallery = Gallery(lambda angle: np.float32([np.cos(angle), np.sin(angle)]))
-    angles = [("a", 0.10), ("b", -0.11), ("b", -0.13), ("a", 0.15), ("a", 0.16), ("a", 0.17)]
-    gallery.update(Example("part", name, angle, lambda angle=angle: angle) for name, angle in angles)
-    assert [gallery.match("Part", angle).variant for angle in (0, 0.05)] == ["b", "a"]
+    gallery = Gallery(lambda place: np.float32([place]))
+    places = [("a", 0.10), ("b", -0.11), ("b", -0.13), ("a", 0.15), ("a", 0.16), ("a", 0.17)]
+    gallery.update(Example("part", name, place, lambda place=place: place) for name, place in places)
+    assert [gallery.match("Part", place).variant for place in (0, 0.05)] == ["b", "a"]
     assert (gallery.match("part", 0.12).familiar, gallery.match("part", 1).familiar) == (True, False)
 
 
@@ -119,6 +121,51 @@ def test_across_views_the_lowest_ratio_of_distance_to_confidence_wins():
         for name, (far, sure) in figures.items()
     ]
     assert best_sightings(seen)["part"].view == "best"
+
+
+@pytest.mark.parametrize(
+    ("listed", "views", "state"),
+    [
+        ("a", "aab", "ok"),
+        ("a", "abb", "unsure"),
+        ("a", "baa", "unsure"),
+        ("a", "bba", "wrong"),
+        (None, "aa", "extra"),
+        (None, "a", "unsure"),
+        (None, "??", "unsure"),
+        (None, "?", None),
+    ],
+)
+def test_one_of_three_views_does_not_overrule_the_others(listed, views, state):
+    """Each letter is a view's variant, the nearest first; `?` is a faint sighting."""
+    gallery = Gallery(np.float32)
+    gallery.update(Example("part", name, name, lambda name=name: [name == "a", name == "b"]) for name in "ab")
+    seen = [
+        Sighting("part", str(at), 0.9, name != "?", (), Match(name, 1 + at, True))
+        for at, name in enumerate(views)
+    ]
+    findings = compare({"part": listed} if listed else {}, seen, ["part"], {"part": 3}, gallery)
+    assert [one.state for one in findings] == ([state] if state else [])
+
+
+def test_what_varies_within_a_variant_does_not_outweigh_what_makes_it():
+    random = np.random.default_rng(0)
+
+    def picture(variant):
+        return np.append(random.normal(0, 1, 30), variant + random.normal(0, 0.02))
+
+    gallery = Gallery(np.float32)
+    gallery.update(Example("part", str(n % 2), n, partial(np.copy, picture(n % 2))) for n in range(120))
+    assert sum(gallery.match("part", picture(n % 2)).variant == str(n % 2) for n in range(100)) >= 95
+
+
+def test_barcodes_that_a_spreadsheet_took_for_numbers_are_found_or_refused(tmp_path):
+    (file := tmp_path / "parts.csv").write_text("unit,lamp\n12345,LED\n")
+    lists = TableOfLists(file)
+    assert (lists.find("0012345").parts, lists.find("123450")) == ({"lamp": "LED"}, None)
+    file.write_text("unit;lamp\n12345;LED\n4,00638E+12;bulb\n")
+    with pytest.raises(UserError, match="row 3: a spreadsheet has rounded"):
+        lists.find("12345")
 
 
 def test_names_tell_sides():

@@ -46,11 +46,9 @@ async function send(draft) {
 async function sendWaiting() {
   if (sending) return;
   sending = true;
-  try {
-    for (const draft of await drafts("readonly", (store) => store.getAll())) if (draft.by !== undefined) await send(draft);
-  } catch {
-    // The next try is in two seconds.
-  }
+  // Whatever fails is tried again in two seconds, and holds up no other report.
+  for (const draft of await drafts("readonly", (store) => store.getAll()).catch(() => []))
+    if (draft.by !== undefined) await send(draft).catch(() => {});
   sending = false;
 }
 setInterval(sendWaiting, 2000);
