@@ -45,11 +45,12 @@ def decode_boxes(
     """Take one image's 4 x anchors distances and classes x anchors logits."""
     flat = logits.ravel()
     lowest = min(max(lowest, 1e-6), 1 - 1e-6)
-    found = np.flatnonzero(flat >= np.log(lowest / (1 - lowest)))
+    found = np.flatnonzero(enough := flat >= np.log(lowest / (1 - lowest)))
     if len(found) > MAX_CANDIDATES:
         # Each class keeps its best, so that a tray of sound parts cannot crowd out one defect.
-        best = np.intersect1d(found, logits.argmax(axis=1) + np.arange(len(logits)) * logits.shape[1])
-        found = np.union1d(best, found[np.argpartition(-flat[found], MAX_CANDIDATES)[:MAX_CANDIDATES]])
+        best = logits.argmax(axis=1) + np.arange(len(logits)) * logits.shape[1]
+        strongest = found[np.argpartition(-flat[found], MAX_CANDIDATES)[:MAX_CANDIDATES]]
+        found = np.union1d(best[enough[best]], strongest)
     classes, anchors = np.divmod(found, logits.shape[1])
     confidences = 1 / (1 + np.exp(-flat[found].astype(np.float64)))
 
