@@ -86,8 +86,8 @@ def _train(
         "learning_rate": 1e-3 if start else 2e-3,
     }
     settings = {"id": "vans", "network": scale.network, "image_size": scale.canvas, "training": training}
-    settings["pseudo_labels"] = bool(unlabelled)
-    task = make_task(parse_usecase(read_yaml(out / "generated/rendered/usecase.yaml") | settings))
+    taught = {"pseudo_labels": bool(unlabelled)}
+    task = make_task(parse_usecase(read_yaml(out / "generated/rendered/usecase.yaml") | settings | taught))
     data = read_sound_data(task.usecase, scenes, to_test=True)
     if unlabelled:
         data = with_unlabelled(replace(data, unlabelled=pictures_under(unlabelled)))

@@ -80,9 +80,9 @@ def worn(pixels: Pixels, random: np.random.Generator) -> Pixels:
     size = pixels.shape[1::-1]
     glare = np.zeros(pixels.shape[:2], np.uint8)
     for _ in range(random.integers(8)):
-        ends = random.uniform(-0.2, 1.2, (2, 2)) * size
+        start, end = (random.uniform(-0.2, 1.2, (2, 2)) * size).astype(int).tolist()
         width = 1 + int(size[0] * random.uniform(0.005, 0.03))
-        cv2.line(glare, *ends.astype(int).tolist(), (int(random.uniform(10, 50)),), width)
+        cv2.line(glare, start, end, (int(random.uniform(10, 50)),), width)
     lit = cv2.add(pixels, cv2.cvtColor(cv2.blur(glare, (5, 5)), cv2.COLOR_GRAY2RGB))
     noise = random.uniform(0, 8) * random.standard_normal(pixels.shape, np.float32)
     return np.asarray((cv2.GaussianBlur(lit, (0, 0), random.uniform(0.1, 1)) + noise).clip(0, 255), np.uint8)

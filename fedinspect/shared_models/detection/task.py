@@ -1,10 +1,7 @@
 """Detection as a federated task."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
-
-import numpy as np
 
 from fedinspect.shared_models.backbones import BACKBONES
 from fedinspect.shared_models.bit_depth import released_depths
@@ -51,9 +48,7 @@ class DetectionTask(NetworkTask[Detector]):
     def model_of(self, release: Release, seed: int = 0) -> SharedModel:
         detector = self._new(seed)
         load_release_weights(detector, self._stored_weights(release))
-        model = self._continuing(detector, release)
-        thresholds = np.array(release.manifest.inference["thresholds"])
-        return replace(model, facts=model.facts | {"thresholds": thresholds})
+        return self._continuing(detector, release)
 
     def plan(self) -> Sequence[Step]:
         return training_plan(self.usecase.training)
