@@ -179,15 +179,17 @@ def read_yaml(path: Path) -> dict[str, Any]:
     """Return a YAML file's top-level mapping, with all values as text."""
     if path.stat().st_size > MAX_YAML_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_YAML_BYTES // 1024} KB.")
+    text = path.read_bytes()
     try:
-        content = yaml.load(path.read_bytes(), _TextLoader)  # noqa: S506 - builds only text
+        content = yaml.load(text, _TextLoader)  # noqa: S506 - builds only text
     except yaml.reader.ReaderError as error:
         raise UserError(
             f"{path} is not UTF-8 text, at position {error.position}. Save it as UTF-8."
         ) from error
     except yaml.YAMLError as error:
         cause = " ".join(str(error).replace('in "<byte string>", ', "").split())
-        raise UserError(f"{path} is not valid YAML: {cause}") from error
+        hint = "\nUse plain spaces, not tabs or no-break spaces." if re.search(rb"\t|\xc2\xa0", text) else ""
+        raise UserError(f"{path} is not valid YAML: {cause}{hint}") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} should hold lines of the form 'key: value'.")
     return content

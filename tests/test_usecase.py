@@ -63,6 +63,8 @@ def test_stored_form_holds_the_defaults_and_reads_back_equal(tmp_path):
         (HEAD + "classes: [a]\ntraining: {strategy: 'fedprox:0'}", "above 0"),
         (HEAD + "classes: [a]\ntraining: {textbook: yes, quantise: yes}", "does not quantise"),
         (HEAD + "classes: [a]\ntraining: {strategy: os.system}", "give a name"),
+        (HEAD + "classes:\n\ta: defect", "not tabs"),
+        ("id: steel\ntask:\xa0detection", "no-break spaces"),
         # Nothing may name code or a path.
         (HEAD + "classes: [a]\nnetwork: ../evil.yaml", "choose one of"),
         (HEAD + "classes: [a]\nweights: model.pt", "no such setting"),

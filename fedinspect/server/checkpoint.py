@@ -65,7 +65,7 @@ class Checkpoint:
             with safetensors.safe_open(file, "numpy") as stored:
                 progress = Progress.model_validate_json(stored.metadata()["progress"])
                 arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-        except (safetensors.SafetensorError, ValidationError) as error:
+        except (safetensors.SafetensorError, ValidationError, KeyError, TypeError) as error:
             raise UserError(f"The checkpoint {file} is damaged, or from a newer version.") from error
         memory = {name.removeprefix(_MEMORY): one for name, one in arrays.items() if name.startswith(_MEMORY)}
         return cls(progress, model_in(arrays), arrays["carry"], memory)

@@ -17,8 +17,7 @@ from fedinspect.shared_models.backbones import Backbone
 from fedinspect.shared_models.flat_network import FlatNetwork, Module
 from fedinspect.shared_models.hardware import seeded, training_device
 from fedinspect.shared_models.pretrained import timm_weights
-from fedinspect.shared_models.release import GRAPH, WEIGHTS, Origin, Release
-from fedinspect.shared_models.release import RANDOM as RANDOM
+from fedinspect.shared_models.release import GRAPH, RANDOM, WEIGHTS, Origin, Release
 from fedinspect.shared_models.task import Arrays, Export, SharedModel, Sources, Task
 from fedinspect.shared_models.tasks import require_continuable
 

@@ -128,7 +128,7 @@ class Release:
     def part(self, name: str) -> bytes:
         """Return a part, checked against the manifest."""
         file = self.folder / name
-        content = file.read_bytes() if file.is_file() else b""
+        content = file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_PART_BYTES else b""
         if Part.of(content) != self.manifest.parts.get(name):
             raise UserError(f"{file} is missing or was changed. Copy the release again.")
         return content

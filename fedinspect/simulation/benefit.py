@@ -21,6 +21,7 @@ from fedinspect.shared_models.release import MAX_PART_BYTES, Release
 from fedinspect.shared_models.task import Local, SharedModel, Task
 from fedinspect.shared_models.tasks import FINE_TUNING, make_task
 from fedinspect.simulation.local_run import CHECKPOINT, train_locally
+from fedinspect.usecase import FEDAVG
 
 FEWEST_IMAGES = 20
 """Held-out images with a label on them."""
@@ -78,7 +79,7 @@ def compare(home: PlantHome, name: str) -> Benefit:
         Checkpoint.at_start(
             0, replace(shared, facts=shared.facts | {FINE_TUNING: np.ones(1)}), release.manifest.origin
         ).save(tuned / CHECKPOINT)
-        as_agreed = usecase.with_training(quantise=False, target=None)
+        as_agreed = usecase.with_training(quantise=False, target=None, strategy=FEDAVG)
         gently = as_agreed.with_training(
             rounds=5,
             passes=min(5, usecase.training.passes or 5),

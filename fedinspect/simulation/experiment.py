@@ -188,9 +188,7 @@ class Experiment:
     def _compare(
         self, results: Results, federated: Checkpoint, engine: Engine, out: Path
     ) -> list[ScoredModel]:
-        usecase = self.usecase.with_training(quantise=False)
-        if usecase.training.strategy != FEDAVG:
-            usecase = usecase.with_training(strategy=FEDAVG)
+        usecase = self.usecase.with_training(quantise=False, strategy=FEDAVG)
         if "schedule" in federated.model.facts:
             usecase = usecase.with_training(passes=self._passes(results, federated))
         everything = {"pooled": _joined(list(self.plants.values()))}

@@ -12,6 +12,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
+from ray._common.utils import get_default_system_temp_dir
 from ray._private import ray_constants
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -42,7 +43,8 @@ def _on_loopback() -> Iterator[None]:
 @contextmanager
 def local_node(cpus: int, head: str | None = None) -> Iterator[str]:
     """Run a node on loopback, as a cluster's head or in that of `head`, and yield the cluster's address."""
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
+    short = get_default_system_temp_dir()  # a socket's path may have about 100 characters
+    with tempfile.TemporaryDirectory(prefix="ray", dir=short, ignore_cleanup_errors=True) as folder:
         settings = RayParams(
             node_ip_address=LOOPBACK,
             gcs_address=head,
