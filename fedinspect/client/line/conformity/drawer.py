@@ -12,8 +12,8 @@ from fedinspect.usecase import name_key
 VOTERS = 3
 _USUAL = 0.95
 """The share of a part's examples that must count as like another of their own variant."""
-_SLACK = 1.3
-"""A camera's crops lie this much further from the examples than those do from each other."""
+_ENOUGH = 20
+"""Examples from which that share can be told."""
 _NEGLIGIBLE = 0.001
 """A direction that holds less than this share of the scatter within variants is hardly shrunk."""
 _SAMPLE = 300
@@ -82,13 +82,15 @@ class Drawer:
     def reach(self, own_elsewhere: Vector) -> float:
         """Return the distance beyond which a crop is unlike an example.
 
-        A variant that the gallery lacks would be about as far away as the known ones are from each other.
-        What this part's few examples cannot tell is taken from the other parts.
+        With few examples, it lies halfway to where the other variants are. What they cannot tell at all is
+        taken from the other parts.
         """
         own = self.own if len(self.own) else own_elsewhere
         usual = float(np.quantile(own, _USUAL)) if len(own) else 0.1
+        if len(self.own) >= _ENOUGH:
+            return usual
         other = float(np.median(self._other)) if len(self._other) else 2 * usual
-        return max(_SLACK * usual, (usual + other) / 2) if len(self.own) else min(other, usual + other) / 2
+        return max(usual, (usual + other) / 2) if len(self.own) else min(other, usual + other) / 2
 
     def match(self, vector: Vector, reach: float) -> Match:
         """Nearer examples have more say, so that a new variant's only picture is not outvoted."""
