@@ -64,6 +64,29 @@ def test_a_workbooks_numbers_keep_every_digit_even_beside_typed_ones(tmp_path):
     assert read_table(tmp_path / "a.xlsx").numbers("leak rate").tolist() == [3.21e-12, 1.234, 2.5]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "part;result\nR-7;nok\n4712;ok\n",
+        "part;result\nR-4711;void\n4712;ok\n",
+        "vin;model\nWVW123;sedan\n4712;estate\n",
+        "part;station;result\n1;Dichtheit;ok\n2;Gesamtprüfung;nok\n",
+        "part;size;result\n1;large;ok\n2;average;nok\n",
+        "size;heat;result\naverage;230;1\nlarge;231;0\naverage;232;1\n",
+        ";part;result\n0;A;ok\nretest;B;nok\n2;C;ok\n",
+        "part;;result\nA;;ok\nB;scratch;nok\n",
+    ],
+)
+def test_no_parts_row_is_taken_for_headings_units_or_totals(tmp_path, text):
+    assert read_table(tmp_path / "a.csv", text.encode()).lines == list(range(2, text.count("\n") + 1))
+
+
+@pytest.mark.parametrize("foot", ["Line 1;Total;", ";Gesamtsumme;7", "Sum;;7\nAverage;;3,5"])
+def test_units_and_totals_are_no_parts(tmp_path, foot):
+    text = f"part;result;flow\n-;-;cm3/s\nA;ok;3\nB;nok;4\n{foot}\n"
+    assert read_table(tmp_path / "a.csv", text.encode()).texts("part") == ["A", "B"]
+
+
 def test_rows_keep_the_numbers_that_a_spreadsheet_shows(tmp_path):
     assert read_table(tmp_path / "a.csv", FORMS["titled"].encode()).lines == [6, 7, 8]
 

@@ -4,8 +4,8 @@ import re
 
 GAP = "(?i)^(|-+|\u2013|\\?|n\\.?/?a\\.?|nan|null|k\\.a\\.|#[a-z/0]+[!?]|#n/?[av])$"
 _TOTAL = re.compile(
-    r"(?i)^((grand |sub)?totals?|sum|(zwischen)?summe|gesamt\w*|average|mean|mittelwert|durchschnitt)"
-    r"( \(.*\))? ?:?$"
+    r"(?i)^((grand |sub)?totals?|sum|(zwischen)?summe|gesamt(summe|ergebnis|wert|menge|(an)?zahl)?"
+    r"|average|mean|mittelwert|durchschnitt)( \(.*\))? ?:?$"
 )
 _GAP = re.compile(GAP)
 

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fedinspect.datasets.labels.grades import DEFECTIVE, GOOD, grade_of
 from fedinspect.datasets.tables.cells import ROW, TableError, has_own_names, read_sheets
 from fedinspect.datasets.tables.formulas import FORMULA, SIGNED_NUMBER, as_spreadsheet_text
 from fedinspect.datasets.tables.gaps import is_gap, is_total
@@ -22,6 +23,7 @@ _ROWS_TO_HEADINGS = 40
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d([eE][-+]?\d+)?")
 _STATISTIC = re.compile(r"(?i)(min(imum)?|max(imum)?|median|count|anzahl|std\.? ?(dev|abw)?\.?):?")
 _FOOT_ROWS = 20
+_PART_ID = re.compile(r"[^\W\d][\w./ -]*\d\d[\w./-]*")
 
 
 @dataclass(frozen=True)
@@ -122,10 +124,20 @@ def _is_word(cell: str | None) -> bool:
     return cell is not None and not _NUMBER.fullmatch(cell) and not is_gap(cell)
 
 
+def _is_grade(cell: str | None) -> bool:
+    return cell is not None and grade_of(cell) in (GOOD, DEFECTIVE)
+
+
 def _headings(sheet: pl.DataFrame) -> tuple[int, list[str]]:
-    """The headings are the first row with the most different words."""
+    """The headings are the first row with the most different words, and stand above any part's result."""
     rows = sheet.drop(ROW).head(_ROWS_TO_HEADINGS).rows()
-    at = max(range(len(rows)), key=lambda at: len(set(filter(_is_word, rows[at]))))
+    words = [len(set(filter(_is_word, row))) for row in rows]
+    at = words.index(max(words))
+    graded = [column for column, cell in enumerate(rows[at]) if _is_grade(cell)]
+    if at and any(_is_grade(row[column]) for row in rows[:at] + rows[at + 1 :] for column in graded):
+        first = next(place for place, row in enumerate(rows) if any(_is_grade(row[c]) for c in graded))
+        titled = [place for place in range(first) if all(rows[place][column] for column in graded)]
+        at = max(titled, key=words.__getitem__, default=at)
     return at, [" ".join((cell or "").split()) for cell in rows[at]]
 
 
@@ -157,7 +169,11 @@ def _foot_rows(body: pl.DataFrame) -> int:
     rows, foot = body.tail(_FOOT_ROWS).rows(), 0
     for count, ((line, *cells), above) in enumerate(zip(rows[::-1], [*rows[-2::-1], None], strict=False), 1):
         first, *others = [cell for cell in cells if cell] or [""]
-        sums_up = any(is_total(cell or "") for cell in (first, *cells[:2]))
+        sums_up = any(
+            is_total(cell or "") and _is_no_value(body[:, 1 + at], cell, cells)
+            for at, cell in enumerate(cells)
+            if at < 2 or cell == first
+        )
         is_note = _STATISTIC.fullmatch(first) or (" " in first and not others and len(cells) > 1)
         if not (sums_up or is_note):
             break
@@ -166,10 +182,18 @@ def _foot_rows(body: pl.DataFrame) -> int:
     return foot
 
 
+def _is_no_value(column: pl.Series, word: str, row: Sequence[str | None]) -> bool:
+    """A part may be of `average` size. Then others are too, or it has an id and a result."""
+    is_part = word != next(filter(None, row)) and any(map(_is_grade, row))
+    return not is_part and (column == word).sum() == 1
+
+
 def _holds_units(first: Sequence[str | None], second: Sequence[str | None]) -> bool:
     def is_number(cell: str | None) -> bool:
         return bool(cell and _NUMBER.fullmatch(cell))
 
+    if any(_is_grade(cell) or _PART_ID.fullmatch(cell or "") for cell in first):
+        return False
     over_numbers = sum(
         _is_word(above) and is_number(below) for above, below in zip(first, second, strict=True)
     )
