@@ -162,6 +162,25 @@ def test_of_a_workbook_that_is_saved_again_only_new_and_changed_rows_are_judged(
     assert save_and_judge([a, e], "E") == "ABCBAD" + "AE"  # the next shift's, under the same name
 
 
+def test_a_log_that_is_slowly_saved_again_is_not_judged_again(tmp_path, station, monkeypatch):
+    log, heading = tmp_path / "log.csv", log_line("Serial", *GOOD_ROW)
+    rows = [log_line(name, *GOOD_ROW.values()) for name in "ABCDEFGH"]
+    log.write_text(heading + "".join(rows[:-1]))
+    consider = hot_folder.HotFolder._consider
+
+    def with_a_further_row(folder, name, stamp):
+        if rows:
+            append(log, rows.pop(0))
+        return consider(folder, name, hot_folder.stamp_of(name))
+
+    with serving(tmp_path, station | {"source": log.name, "settle": 0.01}) as client:
+        until(lambda: client.home.database.row("SELECT * FROM seen_files WHERE stamp != ''"))
+        monkeypatch.setattr(hot_folder.HotFolder, "_consider", with_a_further_row)
+        (empty := tmp_path / "next").write_text(heading)
+        empty.replace(log)
+        assert "".join(name for name, _ in verdicts_so_far(client, "H")) == "ABCDEFGH"
+
+
 def test_a_log_that_an_earlier_format_counted_goes_on_after_its_last_row(tmp_path, station):
     log, station = tmp_path / "log.csv", station | {"source": "log.csv", "settle": 0.01}
     text = log_line("Serial", *GOOD_ROW)

@@ -112,6 +112,22 @@ def test_a_file_that_is_moved_to_an_archive_is_not_a_new_part(tmp_path, share):
         assert judged(client, 2) == [("1", "ok"), ("2", "ok")]
 
 
+def test_a_file_that_was_finished_while_it_was_read_is_known_after_its_move(tmp_path, share, monkeypatch):
+    stamps, station = [(0, 0)], {"source": "share", "deadline": 60}
+    monkeypatch.setattr(hot_folder, "SETTLE", 10**4)
+    monkeypatch.setattr(
+        hot_folder, "stamp_of", lambda name: stamps.pop() if stamps else lookout.stamp_of(name)
+    )
+    (share / "1.png").write_bytes(picture())
+    with serving(tmp_path, station) as client:
+        judged(client, 1)
+    (share / "1.png").rename(share / "night/1.png")
+    (share / "2.png").write_bytes(picture(150))
+    with serving(tmp_path, station) as client:
+        until(lambda: client.verdicts(part_id="2"))
+        assert judged(client, 2) == [("1", "ok"), ("2", "nok")]
+
+
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp"])
 def test_no_unfinished_picture_passes_for_whole(suffix):
     whole = picture(150, suffix=suffix)

@@ -100,12 +100,13 @@ class HotFolder:
             None if before else self._rotated(arrival)
         ):
             before = moved  # at once: a new file may take its old name
-        elif not self._proves_itself_whole(arrival, before):
+        elif not self._proves_itself_whole(stamp, arrival, before):
             newcomer, rows = _Newcomer(stamp, now, arrival.sha256), arrival.whole_rows()
             if not (waiting and waiting.stamp):
                 return newcomer
             if rows.is_log_grown_from(waiting.stamp[1], waiting.sha256) and rows.looks_whole():
-                self._judge(name, (stamp[0], rows.size), rows, before)  # it may never rest
+                if not self._is_being_saved_again(rows, before):
+                    self._judge(name, (stamp[0], rows.size), rows, before)  # it may never rest
                 return newcomer
             if (waiting.stamp, waiting.sha256) != (stamp, arrival.sha256):
                 return newcomer
@@ -113,6 +114,13 @@ class HotFolder:
                 return waiting
         self._judge(name, stamp, arrival, before)
         return None
+
+    def _is_being_saved_again(self, rows: Arrival, before: Progress | None) -> bool:
+        """Judged now, it would seem to have lost its other rows, and those would come as new ones."""
+        if not before or rows.continues(before.size, before.sha256):
+            return False
+        judged = self._seen.judged_rows(before)
+        return judged is not None and checksums_of(rows.table)[-1] in judged
 
     def _rotated(self, arrival: Arrival) -> Progress | None:
         """Return the log that this one was, if it got its last rows and a new name between two looks."""
@@ -123,10 +131,14 @@ class HotFolder:
                 return old
         return None
 
-    def _proves_itself_whole(self, arrival: Arrival, before: Progress | None) -> bool:
-        """A file that is being written over may still have its old size, and its old end."""
+    def _proves_itself_whole(self, stamp: Stamp, arrival: Arrival, before: Progress | None) -> bool:
+        """A file that is being written over may still have its old size, and its old end.
+
+        One that has grown since its stamp was taken would not be known by it after a move.
+        """
         return (
             self._station.settings.settle is None
+            and stamp[1] == arrival.size
             and not (before and before.size == arrival.size)
             and not _PROVISIONAL.search(arrival.path.stem)
             and arrival.is_sealed()
