@@ -116,6 +116,16 @@ def test_a_labs_dates_are_read_as_written_or_refused(tmp_path, spellings, cause)
     assert [cause in problem for problem in receipt.problems] == [True] * (2 - len(stored))
 
 
+@pytest.mark.parametrize("text", ["1.3.2026 14:05 UTC+1", "Sun Mar 01 2026 14:05:00 GMT+0100"])
+def test_a_labs_zone_is_ahead_of_utc_by_its_offset(tmp_path, text):
+    with serving(tmp_path) as client:
+        client.inspect(picture(), "A")
+    table = f"part_id;result;measured\nA;ok;{text}\n"
+    api.import_labels(client.home, tmp_path / "lab.csv", "lab", table.encode())
+    stored = client.home.database.row("SELECT measured FROM labels")["measured"]
+    assert stored == datetime.fromisoformat("2026-03-01T13:05Z").timestamp()
+
+
 def test_letter_case_tells_parts_apart_only_where_it_must(tmp_path):
     with serving(tmp_path) as client:
         for name in ("ab", "AB", "7"):

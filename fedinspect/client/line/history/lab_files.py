@@ -22,6 +22,8 @@ from fedinspect.usecase import name_key
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d")
 _SERIAL_DAY, _DAY_ZERO = re.compile(r"\d{5}([.,]\d+)?"), datetime(1899, 12, 30)
 """How a spreadsheet shows a date that has lost its format."""
+_NAME_BEFORE_OFFSET = re.compile(r"(GMT|UTC) ?(?=[+-]\d)")
+"""dateutil takes `GMT+1` for an hour behind, as POSIX does; people mean ahead."""
 _NO_YEAR = datetime(1, 1, 1)
 _LONGEST_TIME = 60
 
@@ -49,7 +51,10 @@ def _moment(text: str, day_first: bool | None) -> datetime | None:
         if len(text) <= _LONGEST_TIME:
             # A zone's name, such as CET, is taken for the local one.
             moment = parse(
-                text, default=_NO_YEAR, dayfirst=bool(numbers and day_first), tzinfos=lambda _, ahead: ahead
+                _NAME_BEFORE_OFFSET.sub("", text),
+                default=_NO_YEAR,
+                dayfirst=bool(numbers and day_first),
+                tzinfos=lambda _, ahead: ahead,
             )
             if moment.year != _NO_YEAR.year:
                 return moment
