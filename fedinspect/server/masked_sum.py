@@ -101,6 +101,8 @@ class MaskedSum:
         for plant, reply, arrays in exchange.show(instruction, question.broadcast):
             with exchange.refusing(plant):
                 offer, claim = _own_offer(exchange, plant, reply), _own_claim(roster, sum_id, plant, reply)
+                if claim.adds and plant in exchange.held_back:  # or the step would start again for ever
+                    raise ValueError("it adds to a sum that it is held back from")
                 total.add(plant, reply, arrays)
                 offers.append(offer)
                 claims[plant] = claim

@@ -7,9 +7,10 @@ import pytest
 
 from fedinspect.datasets.labelled import Dataset, LabelledRow
 from fedinspect.datasets.labels.grades import GRADES
+from fedinspect.datasets.scenes.nuts import write_nuts
 from fedinspect.errors import UserError
 from fedinspect.server.exchange import EXPOSED
-from fedinspect.shared_models.tasks import make_task, parse_usecase
+from fedinspect.shared_models.tasks import make_task, parse_usecase, read_data
 from tests.rig.federation import stand_in
 from tests.rig.roundtable import Roundtable
 from tests.rig.stand_in import PLANT_FILE
@@ -80,6 +81,19 @@ def test_exposed_plant_adds_zeros_and_the_others_go_on(tmp_path):
     assert [left_out for step, _, left_out in table.done if step.phase == "train"] == [{"b": EXPOSED}] * 4
 
 
+def test_plant_that_adds_though_it_is_held_back_is_named_as_the_cause(tmp_path):
+    table = with_idle(tmp_path, "abc", "c", minimums={"a": 1})
+    masker = table.participants["b"].belongings.masker
+
+    def regardless(update):
+        masker._admitted.held_back = ()
+        return type(masker).mask(masker, update)
+
+    masker.mask = regardless
+    with pytest.raises(UserError, match="held back from"):
+        table.run()
+
+
 @pytest.mark.parametrize("lacking", ["defects", "held-out defects"])
 def test_plant_with_good_parts_only_counts_and_does_not_say_so(tmp_path, lacking):
     table = of_rows(tmp_path, ["full", "full", lacking])
@@ -94,3 +108,20 @@ def test_run_ends_unscored_rather_than_add_up_too_few_plants_scores(tmp_path):
     assert table.done[-1][2] == {"a": EXPOSED, "b": EXPOSED}
     assert table.heard[-1].request.kind == "step"
     assert of_rows(tmp_path / "four", ["full"] * 3 + ["held-out rows"]).run().progress.metrics.score
+
+
+def test_anomaly_run_that_nobody_is_left_to_score_fails_and_says_why(tmp_path):
+    settings = {"model": "pixels", "components": 1, "image_size": 32}
+    training = {"rounds": 1, "passes": 1, "validation_share": 0.4}
+    usecase = parse_usecase({"id": "toy", "task": "anomaly", "training": training, **settings})
+    datasets = {}
+    for seed, name in enumerate("abc"):
+        write_nuts(tmp_path / "images" / name, 0, None, 16, seed)
+        datasets[name] = read_data(usecase, tmp_path / "images" / name)
+    datasets["c"] = datasets["c"].held_out(0.4)[0]
+    table = Roundtable(tmp_path, make_task(usecase), datasets)
+    with pytest.raises(UserError, match=r"Too few plants hold out a good image.*--min-plants"):
+        table.run()
+    assert table.done[-1][0].phase == "scale"
+    assert table.heard[-1].request.kind == "step"
+    assert not table.loop().state.progress.finished

@@ -149,7 +149,8 @@ class Score(Counting):
         good, flawed = sums["good"], sums["flawed"]
         if not good.any():
             raise UserError(
-                "Too few plants hold out a good image for a threshold to be set. Add images, or plants."
+                "Too few plants hold out a good image for a threshold to be set. Add images or plants, "
+                "or have those that hold some out lower their --min-plants."
             )
         scores = np.repeat(grading.EDGES, good.round().astype(int))
         threshold = grading.reject_threshold(scores, false_reject_rate=self.usecase.false_reject_rate)
