@@ -202,9 +202,10 @@ def test_results_in_numbers_go_by_the_rarer_or_by_a_map(tmp_path):
     heat = np.random.default_rng(0).normal(size=60)
     rare = table_of(tmp_path / "rare", heat=heat, result=[-1.0] * 55 + [1.0] * 5)
     drafted = api.init("process", [rare], tmp_path / "lenses.yaml")
+    assert drafted.id == "lenses"  # which is public, unlike the table's name
     assert (drafted.id, drafted.results) == ("lenses", {"-1": "ok", "1": "nok"})
     even = table_of(tmp_path / "even", heat=heat, result=[0, 1] * 30)
-    with pytest.raises(api.UserError, match="row 2: the result '0' is neither ok nor nok"):
+    with pytest.raises(api.UserError, match="row 2: the result '0' is neither ok nor nok.* holds: 1"):
         api.init("process", [even], tmp_path / "b.yaml")
     usecase = api.init("process", [even], tmp_path / "b.yaml", renames={"0": "nok", "1": "ok"})
     assert read_data(usecase, even).class_counts().tolist() == [30, 30]

@@ -16,10 +16,13 @@ def invite(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Print an invite that lets one plant join."""
+    from fedinspect.progress import log
     from fedinspect.server import enrolment
 
     state = open_home(home, create=True)
-    for _ in range(50):  # 'server start' may have been launched a moment ago
+    if not state.database.setting("url"):
+        log.warning("No coordinator has been started in %s. Waiting 5 s, in case it is starting.", home)
+    for _ in range(50):
         if not state.database.setting("url"):
             time.sleep(0.1)
     say(enrolment.invite(state, plant, hours))

@@ -26,6 +26,7 @@ from fedinspect.usecase import name_key
 
 FEWEST_ROWS = 10
 """A sum over fewer rows would come close to giving one away."""
+_MOST_NAMED = 10
 _ROWS_AT_ONCE = 4096
 _LABELS = (np.array([0]), np.array([1]))
 
@@ -85,18 +86,24 @@ def values_in(
 def grades_in(table: Table, column: str, meanings: Iterable[Mapping[str, str]]) -> NDArray[np.int64]:
     """Return `GOOD`, `DEFECTIVE` or `IGNORED` for each row. Each map is applied in turn."""
     maps = [{value_key(word): meant for word, meant in meaning.items()} for meaning in meanings]
-    grades = {}
+    grades, unknown = {}, list[str]()
     for cell in table.frame[column].cast(pl.String).fill_null("").unique(maintain_order=True):
         word = cell
         for meaning in maps:
             word = meaning.get(value_key(word), word)
-        if (grade := IGNORED if is_gap(word) else grade_of(value_key(word))) is None:
-            raise UserError(
-                f"{table.source}, row {table.lines[table.texts(column).index(cell)]}: the result "
-                f"'{cell[:40]}' is neither ok nor nok. Map it with --map '{cell[:40]}=nok' or =ok, or leave "
-                f"such rows out with --map '{cell[:40]}='."
-            )
-        grades[cell] = float(grade)
+        if (grade := IGNORED if is_gap(word) else grade_of(value_key(word))) is not None:
+            grades[cell] = float(grade)
+        elif len(unknown := [*unknown, cell]) > _MOST_NAMED:
+            break
+    if unknown:
+        first, *others = (cell[:40] for cell in unknown)
+        raise UserError(
+            f"{table.source}, row {table.lines[table.texts(column).index(unknown[0])]}: the result "
+            f"'{first}' is neither ok nor nok. Map it with --map '{first}=nok' or =ok, or leave "
+            f"such rows out with --map '{first}='."
+            + f" The column '{column}' also holds: {', '.join(others)}."
+            * bool(others)
+        )
     return coded(table, column, grades).astype(np.int64)
 
 
