@@ -205,7 +205,7 @@ def test_results_in_numbers_go_by_the_rarer_or_by_a_map(tmp_path):
     assert drafted.id == "lenses"  # which is public, unlike the table's name
     assert (drafted.id, drafted.results) == ("lenses", {"-1": "ok", "1": "nok"})
     even = table_of(tmp_path / "even", heat=heat, result=[0, 1] * 30)
-    with pytest.raises(api.UserError, match="row 2: the result '0' is neither ok nor nok.* holds: 1"):
+    with pytest.raises(api.UserError, match=r"row 2: the result '0' is neither ok nor nok.* holds: 1"):
         api.init("process", [even], tmp_path / "b.yaml")
     usecase = api.init("process", [even], tmp_path / "b.yaml", renames={"0": "nok", "1": "ok"})
     assert read_data(usecase, even).class_counts().tolist() == [30, 30]

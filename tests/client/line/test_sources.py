@@ -1,11 +1,14 @@
 import os
 
+import numpy as np
 import pytest
 
 from fedinspect.api import line as api
 from fedinspect.client.line.sources import events, hot_folder, lookout
 from fedinspect.client.line.sources.endings import is_sealed
+from fedinspect.client.line.sources.files import Arrival
 from fedinspect.client.line.sources.seen import SeenFiles
+from fedinspect.datasets.images import encode
 from fedinspect.datasets.video import VideoFile
 from tests.rig.federation import until
 from tests.rig.line import camera, picture, pixels, serving
@@ -48,6 +51,19 @@ def test_a_half_written_file_is_waited_for(tmp_path, share, suffix, padded):
         assert judged(client, 1) == [("later", "ok")]
         (share / f"slow{suffix}").write_bytes(whole)
         assert judged(client, 2)[1:] == [("slow", "nok")]
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".bmp", ".tif"])
+def test_a_copy_that_stalls_with_a_block_missing_is_waited_for_but_black_is_not(tmp_path, suffix):
+    def looks_whole(content):
+        return Arrival(tmp_path / f"a{suffix}", len(content), content).looks_whole()
+
+    noise = np.random.default_rng(0).integers(1, 256, (200, 200, 3), np.uint8)
+    whole = encode(noise, suffix)
+    assert looks_whole(whole)
+    assert not looks_whole(whole[:8192] + bytes(4096) + whole[12288:])
+    noise[50:150] = 0
+    assert looks_whole(encode(noise, suffix))
 
 
 def test_a_file_that_is_never_finished_ends_as_an_error(tmp_path, share, monkeypatch):

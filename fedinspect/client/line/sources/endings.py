@@ -3,6 +3,8 @@
 import json
 from contextlib import suppress
 
+import numpy as np
+
 from fedinspect.client.line.station import MAX_ROW_BYTES
 
 _HOLE = bytes(512)
@@ -20,6 +22,18 @@ def _scan_of_jpeg(content: bytes) -> int | None:
             break
         at += 2 + int.from_bytes(content[at + 2 : at + 4])
     return None
+
+
+def has_unwritten_blocks(content: bytes) -> bool:
+    """Black is zeros too, but hardly starts and ends where blocks of the disk do."""
+    size, scan = len(_HOLE), (content.startswith(b"\xff\xd8") and _scan_of_jpeg(content)) or 0
+    blocks = np.frombuffer(content, np.uint8, len(content) // size * size).reshape(-1, size)[scan // size :]
+    empty = blocks.max(axis=1) == 0
+    edges = np.flatnonzero(np.diff(empty, prepend=empty[:1]))[int(empty[:1].any()) :]
+    return any(
+        blocks[start - 1, -4:].any() and blocks[end, :4].any()
+        for start, end in zip(edges[::2], edges[1::2], strict=False)
+    )
 
 
 def is_sealed(content: bytes) -> bool:

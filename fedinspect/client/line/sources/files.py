@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from fedinspect.client.line.history.verdicts import PART_HEADINGS
-from fedinspect.client.line.sources.endings import is_sealed
+from fedinspect.client.line.sources.endings import has_unwritten_blocks, is_sealed
 from fedinspect.client.line.station import MAX_INPUT_BYTES, MAX_PART_ID, TOO_LARGE, Part
 from fedinspect.datasets.folders import TABLE_SUFFIXES
 from fedinspect.datasets.images import IMAGE_SUFFIXES, OTHER_PICTURES, BrokenImageError, decode
@@ -98,7 +98,8 @@ class Arrival:
             if self.size > MAX_INPUT_BYTES or suffix in OTHER_PICTURES:
                 return True
             if suffix in IMAGE_SUFFIXES:
-                return not self.content.endswith(_UNWRITTEN) and bool(decode(self.content, enough=(32, 32)))
+                unwritten = self.content.endswith(_UNWRITTEN) or has_unwritten_blocks(self.content)
+                return not unwritten and bool(decode(self.content, enough=(32, 32)))
             if suffix == ".json":
                 return self.content.rstrip().endswith(b"}")
             # A row that is cut off can look like one with a smaller number.
