@@ -1,5 +1,6 @@
 """`simulate`, `sweep`, `repeat` and `demo`."""
 
+import os
 import re
 import shlex
 from contextlib import suppress
@@ -49,10 +50,13 @@ Out = Annotated[Path | None, typer.Option(help="The output folder. [default: one
 
 
 def load_plugins(files: list[Path] | None) -> None:
-    for file in files or ():
-        from fedinspect.shared_models.plugins import load_plugin
+    """Commands that this one starts, such as the agent's inspection service, get them too."""
+    if files:
+        from fedinspect.shared_models.plugins import LOADED, load_plugin
 
-        load_plugin(file)
+        for file in files:
+            load_plugin(file)
+        os.environ["FEDINSPECT_PLUGIN"] = os.pathsep.join(map(str, LOADED))
 
 
 def _conditions(**given: float | None) -> "Conditions":

@@ -1,4 +1,5 @@
 import json
+import os
 import zlib
 
 import numpy as np
@@ -16,7 +17,7 @@ from fedinspect.simulation.local_run import train_locally
 from fedinspect.usecase import Training
 from tests.rig.federation import command, stand_in
 from tests.rig.process import process_usecase
-from tests.rig.research import TASK, brightness, saved, write_parts
+from tests.rig.research import TASK, TRIMMED_MEAN, brightness, saved, write_parts
 from tests.rig.stand_in import PLANT_FILE
 
 
@@ -161,6 +162,7 @@ def test_outside_task_trains_and_predicts_only_where_its_plugin_is_named(tmp_pat
         "simulate", saved(brightness(8), tmp_path), *plants, "--test", test, "--plugin", TASK, "--out", out
     )
     assert json.loads((out / "results.json").read_text())["federated"] > 0.9
-    said = command("--plugin", TASK, "predict", out, test / "nok/part1.png", "--json").stdout
+    environment = os.environ | {"FEDINSPECT_PLUGIN": os.pathsep.join(map(str, (TRIMMED_MEAN, TASK)))}
+    said = command("predict", out, test / "nok/part1.png", "--json", env=environment).stdout
     assert json.loads(said)["verdict"] == "nok"
     assert "Load one of your own with --plugin" in command("predict", out, test, check=False).stderr

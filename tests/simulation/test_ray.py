@@ -10,8 +10,11 @@ import psutil
 import pytest
 
 from fedinspect import api
+from fedinspect.datasets.scenes.moulding import FAULTS, moulded_parts, write_parts
+from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.simulation import engines
 from tests.rig.federation import command, until
+from tests.rig.process import process_usecase
 from tests.rig.research import TASK, TRIMMED_MEAN, brightness, saved
 from tests.test_no_outside_hosts import contacts, guarded_environment
 
@@ -74,6 +77,24 @@ def test_outside_task_and_strategy_run_on_both_nodes(cluster, parts, tmp_path):
     command("simulate", *arguments, *plugins, *cluster, "--out", tmp_path / "there")
     assert results_in(tmp_path / "there") | {"seconds": 0} == results_in(here.folder) | {"seconds": 0}
     assert len(list(tmp_path.glob("node-*"))) == 2
+
+
+@needs_ray
+def test_table_run_that_began_in_process_resumes_on_ray(cluster, tmp_path, monkeypatch):
+    table = write_parts(tmp_path / "parts", moulded_parts(FAULTS, 600, seed=0))
+    usecase, save = process_usecase().with_training(rounds=6), Checkpoint.save
+    whole = api.simulate(usecase, [table], plants=3, threads=1, out=tmp_path / "whole")
+
+    def interrupt(self, file):
+        if self.progress.rounds == 3:
+            raise KeyboardInterrupt
+        save(self, file)
+
+    monkeypatch.setattr(Checkpoint, "save", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        api.simulate(usecase, [table], plants=3, threads=1, out=tmp_path / "run")
+    command("simulate", saved(usecase, tmp_path), table, "--plants", 3, *cluster, "--out", tmp_path / "run")
+    assert results_in(tmp_path / "run")["model_sha256"] == whole.model_sha256
 
 
 @needs_ray

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -69,3 +70,9 @@ def test_record_that_cannot_be_used_is_refused(run, tmp_path):
         edit(run.folder / "run.json", lambda record, change=change: record.update(change))
         with pytest.raises(UserError, match=message):
             repeat(run.folder)
+
+
+def test_record_of_format_1_opens(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "stored/run-1.json", tmp_path / "run.json")
+    with pytest.raises(UserError, match="blue-plant is not there"):
+        repeat(tmp_path)
