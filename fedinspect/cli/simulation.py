@@ -43,7 +43,9 @@ Threads = Annotated[
 Plugins = Annotated[
     list[Path] | None,
     typer.Option(
-        metavar="FILE", help="Run this Python file, which registers a task or strategy. Repeatable."
+        metavar="FILE",
+        show_envvar=False,
+        help="Run this Python file, which registers a task or strategy. Repeatable.",
     ),
 ]
 Out = Annotated[Path | None, typer.Option(help="The output folder. [default: one in runs/]")]

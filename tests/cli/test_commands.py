@@ -60,7 +60,9 @@ def test_options_can_come_from_the_environment(trained, cabins):
         ("check nowhere.yaml .", "'fedinspect init' writes one"),
         ("predict . LICENSE", "not a release"),
         ("server status --home nowhere", "Run 'fedinspect server start'"),
-        ("client run --home nowhere --hours nights", "not a period"),
+        ("client run --home nowhere", "Run 'fedinspect client join'"),
+        ("repeat nowhere", "has no run.json"),
+        ("--plugin nowhere.py predict . LICENSE", "not a Python file"),
     ],
 )
 def test_mistake_gives_one_message(arguments, message):
