@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 
 from fedinspect.api import UserError
 from fedinspect.api.conformity import translate
 from fedinspect.datasets.images import encode, read_picture
+from fedinspect.shared_models.translation.translator import Translator
 
 
 def scene(random, tint=(1, 1, 1)):
@@ -42,3 +45,12 @@ def test_scenes_and_gallery_take_on_the_plants_look_and_keep_their_parts(tmp_pat
     for place, message in ((out, "holds something else"), (plant / "out", "never written to")):
         with pytest.raises(UserError, match=message):
             translate(rendered, plant, place, steps=5)
+
+
+def test_a_translator_of_format_1_goes_on_without_grain(tmp_path):
+    stored = Translator().state_dict() | {"format": torch.tensor(1), "steps": torch.tensor(3)}
+    del stored["generator.grain.weight"]
+    safetensors.torch.save_file(stored, tmp_path / "old")
+    translator, pixels = Translator(seed=1), scene(np.random.default_rng(0))
+    translator.fit([pixels], [pixels], 3, tmp_path / "old")
+    assert np.array_equal(translator.translate(pixels), pixels)

@@ -93,7 +93,7 @@ class Drawer:
         return max(usual, (usual + other) / 2) if len(self.own) else min(other, usual + other) / 2
 
     def match(self, vector: Vector, reach: float) -> Match:
-        """Nearer examples have more say, so that a new variant's only picture is not outvoted."""
+        """Nearer examples have more say, so that a variant with few pictures is less often outvoted."""
         (distances,) = _distances(self._whiten(vector[None]), self._vectors)
         nearest = np.argsort(distances)[:VOTERS]
         votes: dict[str, float] = defaultdict(float)
