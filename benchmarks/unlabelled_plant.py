@@ -4,6 +4,7 @@ The two go on from the demo's first detector, masked, for as many steps as 'tran
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -14,6 +15,7 @@ from fedinspect.api import conformity as api
 from fedinspect.datasets.scenes.van_plant import read_built
 from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.shared_models.publishing import History, assemble_release
+from fedinspect.shared_models.task import WEIGHT, Local, Step
 from fedinspect.shared_models.tasks import make_task, read_sound_data
 from fedinspect.simulation.local_run import CHECKPOINT, train_locally
 
@@ -54,7 +56,14 @@ def main() -> None:
     if not (work / "release").exists():
         history = History(state.progress.origin, state.progress.rounds, len(plants), state.progress.metrics)
         Release.write(work / "release", *assemble_release(task, state.model, history))
-    report(alone=f1_of_parts(alone, demo), together=f1_of_parts(Release.open(work / "release"), demo))
+    start = replace(task.model_of(first), facts=state.model.facts | task.model_of(first).facts)
+    local = Local(*plants["hall"].held_out(usecase.training.validation_share), seed=(0, 0))
+    weight = task.phases["train"].contribute(Step("train", 0), start, local).statistics[WEIGHT]
+    report(
+        weight_in_the_first_round=round(float(weight[0]), 2),
+        alone=f1_of_parts(alone, demo),
+        together=f1_of_parts(Release.open(work / "release"), demo),
+    )
 
 
 if __name__ == "__main__":
