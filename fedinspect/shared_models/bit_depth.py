@@ -12,6 +12,8 @@ from fedinspect.shared_models.task import Arrays
 KEY = "bit_depths"
 """In the census, the facts and the manifest's `inference`."""
 DEPTH_CENSUS = {KEY: (len(BIT_DEPTHS),)}
+_UNUSED_BITS = 4
+"""A frame that leaves so many unused would come out all but black, and show no defect."""
 
 
 def count_depths(images: Iterable[LabelledImage]) -> Arrays:
@@ -30,8 +32,8 @@ class Depths:
     """Scales a release's 16-bit frames."""
 
     def __init__(self, inference: Mapping[str, Any]) -> None:
-        stated = stated_depth()
-        self._known: Sequence[int] | None = [stated] if stated else inference.get(KEY)
+        self._stated = stated_depth()
+        self._known: Sequence[int] | None = [self._stated] if self._stated else inference.get(KEY)
 
     def of_frame(self, picture: Picture) -> Picture:
         """Where several depths would hold a frame, it is refused: a guess would go by its content."""
@@ -46,9 +48,14 @@ class Depths:
                 f"this 16-bit file may be from a camera of {' or '.join(map(str, possible))} bits, and the "
                 "release cannot tell; set FEDINSPECT_BIT_DEPTH to this camera's"
             )
+        if not self._stated and possible[0] - (picture.bits or 0) >= _UNUSED_BITS:
+            raise BrokenImageError(
+                f"its values reach only {picture.deep.max()}, but a camera of {possible[0]} bits is "
+                "expected; check the light, or set FEDINSPECT_BIT_DEPTH to this camera's"
+            )
         return picture.at_depth(possible[0])
 
     def of_labelled(self, picture: Picture, image: LabelledImage) -> Picture:
         """What one frame leaves open, its whole folder tells."""
-        is_open = self._known is not None and len(self._known) != 1
-        return picture.at_depth(image.bits) if is_open else self.of_frame(picture)
+        by_folder = self._known is not None and (len(self._known) != 1 or image.bits in self._known)
+        return picture.at_depth(image.bits) if by_folder else self.of_frame(picture)

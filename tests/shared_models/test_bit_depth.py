@@ -72,6 +72,15 @@ def test_a_glint_beyond_the_depth_is_white_and_changes_nothing_else():
     np.testing.assert_array_equal(pixels[1:], frame(0)[1:])
 
 
+@pytest.mark.parametrize(("trained", "camera_bits"), [(16, 12), (16, 10), (14, 10)])
+def test_a_far_shallower_camera_is_refused_and_not_judged_as_black(trained, camera_bits, monkeypatch):
+    picture = decode(png(frame(0) << camera_bits - 8))
+    with pytest.raises(BrokenImageError, match=f"a camera of {trained} bits is expected"):
+        Depths({"bit_depths": [trained]}).of_frame(picture)
+    monkeypatch.setenv("FEDINSPECT_BIT_DEPTH", str(trained))
+    assert Depths({"bit_depths": [trained]}).of_frame(picture).pixels.max() < 16
+
+
 @pytest.mark.parametrize("known", [[], [10, 14]])
 def test_a_frame_that_several_depths_would_hold_is_refused_until_the_depth_is_stated(known, monkeypatch):
     picture = decode(png(frame(0, 50) << 4))
