@@ -21,8 +21,8 @@ from benchmarks.report import report
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.datasets.labels.boxed import read_dataset
 from fedinspect.datasets.tables.table import read_table
-from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.server.gate import objection
+from fedinspect.server.training.checkpoint import Checkpoint
+from fedinspect.server.training.gate import objection
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.task import Contribution, Local, Scoring, SharedModel, Step

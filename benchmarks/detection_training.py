@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.neu_det import Steel, arguments
 from benchmarks.report import report
 from fedinspect.progress import show_progress
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.release import Release
 from fedinspect.shared_models.schedule import Schedule

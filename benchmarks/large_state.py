@@ -14,9 +14,9 @@ from fedinspect.federation.signing import PlantKey, fingerprint
 from fedinspect.server import enrolment, registry, usecases
 from fedinspect.server.audit import _link
 from fedinspect.server.catalog import customers, publishing
-from fedinspect.server.checkpoint import Progress
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import Presence
+from fedinspect.server.training.checkpoint import Progress
 from fedinspect.shared_models.release import WEIGHTS, Release
 from fedinspect.shared_models.tasks import parse_usecase
 from tests.rig.releases import light_release

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.many_plants import DETECTOR_WEIGHTS
 from benchmarks.report import report
-from fedinspect.client.masker import Masker
-from fedinspect.client.records import Records
+from fedinspect.client.training.masker import Masker
+from fedinspect.client.training.records import Records
 from fedinspect.federation.messages import Instruction, Parcel, ShareRequest
 from fedinspect.federation.ring import Ring
 from fedinspect.federation.roster import Roster

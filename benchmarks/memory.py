@@ -7,7 +7,7 @@ import psutil
 
 from benchmarks.neu_det import Steel, arguments
 from benchmarks.report import report
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.simulation.local_run import train_locally
 
 

@@ -12,7 +12,7 @@ import psutil
 from benchmarks.command_inputs import write_export, write_photos
 from benchmarks.report import report
 from fedinspect import api
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 
 
 def disk_megabytes(folder: Path) -> int:

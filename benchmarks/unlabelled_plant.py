@@ -13,7 +13,7 @@ from benchmarks.report import report
 from fedinspect.api import Release, open_inspector, parse_usecase, show_progress
 from fedinspect.api import conformity as api
 from fedinspect.datasets.scenes.van_plant import read_built
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.task import WEIGHT, Local, Step
 from fedinspect.shared_models.tasks import make_task, read_sound_data

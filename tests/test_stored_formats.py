@@ -13,7 +13,7 @@ from fedinspect.api.client import Home as PlantHome
 from fedinspect.api.client import peers
 from fedinspect.api.server import Home as CoordinatorHome
 from fedinspect.api.server import releases, status
-from fedinspect.client.records import DeclinedError, StoredRecords
+from fedinspect.client.training.records import DeclinedError, StoredRecords
 from fedinspect.federation.documents import Pointer
 from fedinspect.server import registry
 from fedinspect.shared_models.release import Manifest

@@ -15,7 +15,7 @@ from fedinspect.client import releases
 from fedinspect.client.connection import Connection
 from fedinspect.client.home import PlantHome
 from fedinspect.client.membership import authorities_in, check_in
-from fedinspect.client.workshop import Workshop
+from fedinspect.client.training.workshop import Workshop
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import RefusedError, Standing
 from fedinspect.federation.flower.envelopes import client_app

@@ -15,12 +15,12 @@ from fedinspect.files import remove_leftovers
 from fedinspect.hosts import is_loopback
 from fedinspect.progress import log
 from fedinspect.server import runs
-from fedinspect.server.conductor import Conductor
 from fedinspect.server.gateway import Gateway
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.pages.password import new_password
 from fedinspect.server.pages.routes import OperatorPages
 from fedinspect.server.presence import Presence
+from fedinspect.server.training.conductor import Conductor
 from fedinspect.web.certificates import OwnCertificate, ServerTls
 from fedinspect.web.ports import WebService, listen, require_bare_host, url_of
 

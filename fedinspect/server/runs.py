@@ -11,9 +11,9 @@ from typing import Any
 from fedinspect.errors import UserError
 from fedinspect.progress import log
 from fedinspect.server import registry, usecases
-from fedinspect.server.checkpoint import Checkpoint
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import members
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.task import Sources, Task
 from fedinspect.shared_models.tasks import make_task
 

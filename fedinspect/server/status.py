@@ -12,9 +12,9 @@ from fedinspect.federation.signing import fingerprint
 from fedinspect.home import LOW_DISK_BYTES
 from fedinspect.progress import log, progress_bar
 from fedinspect.server import enrolment, registry, usecases
-from fedinspect.server.checkpoint import Progress
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import MOST_NAMED, members, some_of
+from fedinspect.server.training.checkpoint import Progress
 
 RUNS_SHOWN = 20
 _STALLED_SECONDS = 10

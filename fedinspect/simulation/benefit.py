@@ -16,7 +16,7 @@ from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import RefusedError
 from fedinspect.files import write_file
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.release import MAX_PART_BYTES, Release
 from fedinspect.shared_models.task import Local, SharedModel, Task
 from fedinspect.shared_models.tasks import FINE_TUNING, make_task

@@ -19,7 +19,7 @@ from fedinspect.errors import UserError
 from fedinspect.files import new_folder, write_file
 from fedinspect.pages import page_templates
 from fedinspect.progress import log
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.backbones import BACKBONES
 from fedinspect.shared_models.pretrained import timm_weights
 from fedinspect.shared_models.publishing import History, assemble_release

@@ -12,7 +12,7 @@ from fedinspect.datasets.labelled import Dataset
 from fedinspect.datasets.unlabelled import for_teacher, with_for_teacher
 from fedinspect.files import write_file
 from fedinspect.progress import log
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.inspection import open_inspector
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.release import Release

@@ -15,9 +15,9 @@ from fedinspect.federation.flower.local_grid import LocalGrid
 from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply
 from fedinspect.files import remove_leftovers
 from fedinspect.progress import progress_bar
-from fedinspect.server.checkpoint import Checkpoint, Progress
-from fedinspect.server.exchange import Oversight
-from fedinspect.server.rounds import RoundLoop, aggregator_for
+from fedinspect.server.training.checkpoint import Checkpoint, Progress
+from fedinspect.server.training.exchange import Oversight
+from fedinspect.server.training.rounds import RoundLoop, aggregator_for
 from fedinspect.shared_models.strategies import DivergedError
 from fedinspect.shared_models.task import Sources, Step, Task
 from fedinspect.simulation.conditions import Rota

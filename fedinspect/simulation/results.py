@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from fedinspect.server.checkpoint import Progress
+from fedinspect.server.training.checkpoint import Progress
 from fedinspect.shared_models.inspection import Evaluation
 from fedinspect.shared_models.release import Release
 from fedinspect.simulation.conditions import Attendance

@@ -5,8 +5,8 @@ import pytest
 
 from fedinspect.client import peers
 from fedinspect.client.home import PlantHome
-from fedinspect.client.masker import Masker
-from fedinspect.client.records import Records
+from fedinspect.client.training.masker import Masker
+from fedinspect.client.training.records import Records
 from fedinspect.errors import UserError
 from fedinspect.federation import masks
 from fedinspect.federation.downlink import weights_hash

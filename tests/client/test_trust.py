@@ -7,7 +7,7 @@ import pytest
 from fedinspect.client import membership
 from fedinspect.client.connection import Connection
 from fedinspect.client.releases import current_release, follow
-from fedinspect.client.workshop import Workshop
+from fedinspect.client.training.workshop import Workshop
 from fedinspect.errors import UserError
 from fedinspect.federation.documents import Signed
 from fedinspect.federation.messages import Failure, Instruction, Parcel, Reply

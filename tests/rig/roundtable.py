@@ -4,20 +4,20 @@ import json
 from dataclasses import dataclass
 
 from fedinspect.client.home import PlantHome
-from fedinspect.client.masker import Masker
-from fedinspect.client.memory import RoundMemory
-from fedinspect.client.participant import Belongings, Participant
-from fedinspect.client.records import Records, StoredRecords
+from fedinspect.client.training.masker import Masker
+from fedinspect.client.training.memory import RoundMemory
+from fedinspect.client.training.participant import Belongings, Participant
+from fedinspect.client.training.records import Records, StoredRecords
 from fedinspect.errors import UserError
 from fedinspect.federation.flower.envelopes import client_app, empty_context
 from fedinspect.federation.flower.local_grid import LocalGrid
 from fedinspect.federation.messages import Failure, Parcel, Reply
 from fedinspect.federation.signing import PlantKey
 from fedinspect.files import write_file
-from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.server.exchange import Oversight
-from fedinspect.server.gate import collect_votes
-from fedinspect.server.rounds import RoundLoop, aggregator_for
+from fedinspect.server.training.checkpoint import Checkpoint
+from fedinspect.server.training.exchange import Oversight
+from fedinspect.server.training.gate import collect_votes
+from fedinspect.server.training.rounds import RoundLoop, aggregator_for
 from fedinspect.shared_models.tasks import make_task, read_data
 from tests.rig.stand_in import PLANT_FILE
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fedinspect.client.voting import weigh
+from fedinspect.client.training.voting import weigh
 from fedinspect.federation.messages import Vote
-from fedinspect.server.gate import objection
+from fedinspect.server.training.gate import objection
 from fedinspect.shared_models.task import Figure, Scoring
 from tests.rig.federation import stand_in
 from tests.rig.roundtable import Roundtable

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fedinspect.client.masker import Masker
+from fedinspect.client.training.masker import Masker
 from fedinspect.errors import UserError
 from fedinspect.federation.messages import Failure, Parcel, Reply
-from fedinspect.server import masked_sum
-from fedinspect.server.aggregation import Question, Total
-from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.server.exchange import Broadcast
+from fedinspect.server.training import masked_sum
+from fedinspect.server.training.aggregation import Question, Total
+from fedinspect.server.training.checkpoint import Checkpoint
+from fedinspect.server.training.exchange import Broadcast
 from fedinspect.shared_models.task import WEIGHT, Ask, Contribution, Phase, Reach, Step
 from tests.rig.federation import stand_in
 from tests.rig.roundtable import SILENCE, Roundtable

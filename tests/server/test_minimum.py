@@ -9,7 +9,7 @@ from fedinspect.datasets.labelled import Dataset, LabelledRow
 from fedinspect.datasets.labels.grades import GRADES
 from fedinspect.datasets.scenes.nuts import write_nuts
 from fedinspect.errors import UserError
-from fedinspect.server.exchange import EXPOSED
+from fedinspect.server.training.exchange import EXPOSED
 from fedinspect.shared_models.tasks import make_task, parse_usecase, read_data
 from tests.rig.federation import stand_in
 from tests.rig.roundtable import Roundtable

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedinspect.client.participant import Participant
+from fedinspect.client.training.participant import Participant
 from fedinspect.errors import UserError
 from fedinspect.federation.messages import Parcel, Reply
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.tasks import make_task, read_data
 from fedinspect.simulation.local_run import train_locally
 from tests.rig.federation import stand_in

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from fedinspect.api import Conditions, UserError, simulate
-from fedinspect.client.participant import Participant
+from fedinspect.client.training.participant import Participant
 from fedinspect.federation.messages import Reply
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.tasks import make_task
 from fedinspect.simulation.conditions import Rota
 from fedinspect.simulation.local_run import train_locally

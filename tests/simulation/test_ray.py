@@ -11,7 +11,7 @@ import pytest
 
 from fedinspect import api
 from fedinspect.datasets.scenes.moulding import FAULTS, moulded_parts, write_parts
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.simulation import engines
 from tests.rig.federation import command, until
 from tests.rig.process import process_usecase
@@ -22,7 +22,7 @@ needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="need
 
 WITNESS = """
 import pathlib, sys
-from fedinspect.client.participant import Participant
+from fedinspect.client.training.participant import Participant
 
 def answer(self, parcel, honest=Participant.answer):
     if ray := sys.modules.get("ray"):

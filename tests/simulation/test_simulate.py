@@ -5,7 +5,7 @@ import pytest
 
 from fedinspect.api import Release, UserError, simulate
 from fedinspect.datasets.labels.boxed import read_dataset
-from fedinspect.server.checkpoint import Checkpoint
+from fedinspect.server.training.checkpoint import Checkpoint
 from fedinspect.shared_models.tasks import parse_usecase
 from fedinspect.simulation.splits import split
 

@@ -1,6 +1,6 @@
 """Plants that take turns in this process, on one network."""
 
-from fedinspect.client.participant import Belongings, Participant
+from fedinspect.client.training.participant import Belongings, Participant
 from fedinspect.simulation.engines.plants import Answer, BorrowedCopy, Fleet, NoRecords
 from fedinspect.simulation.machine import usual_threads
 

@@ -15,7 +15,7 @@ from typing import Self
 
 import safetensors.numpy
 
-from fedinspect.client.memory import RoundMemory
+from fedinspect.client.training.memory import RoundMemory
 from fedinspect.datasets.labelled import LabelledImage
 from fedinspect.datasets.unlabelled import for_teacher
 from fedinspect.errors import UserError

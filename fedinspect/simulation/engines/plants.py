@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedinspect.client.masker import Masker
-from fedinspect.client.memory import ModelCopy, RoundMemory
-from fedinspect.client.records import Records
+from fedinspect.client.training.masker import Masker
+from fedinspect.client.training.memory import ModelCopy, RoundMemory
+from fedinspect.client.training.records import Records
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.federation.messages import Parcel, Showing
 from fedinspect.federation.signing import PlantKey

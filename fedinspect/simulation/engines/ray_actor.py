@@ -12,9 +12,9 @@ import safetensors.numpy
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, x25519
 
-from fedinspect.client.masker import Masker
-from fedinspect.client.memory import RoundMemory
-from fedinspect.client.participant import Belongings, Participant
+from fedinspect.client.training.masker import Masker
+from fedinspect.client.training.memory import RoundMemory
+from fedinspect.client.training.participant import Belongings, Participant
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.errors import UserError
 from fedinspect.federation.flower.ray_pool import Shared, State

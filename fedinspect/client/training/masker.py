@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fedinspect.client.records import DeclinedError, Records
+from fedinspect.client.training.records import DeclinedError, Records
 from fedinspect.federation import masks
 from fedinspect.federation.masks import SEALED_BYTES, SECRET_BYTES, AgreementKey
 from fedinspect.federation.messages import (

@@ -15,10 +15,10 @@ from fedinspect.federation.hours import Hours
 from fedinspect.federation.messages import Failure, Vote
 from fedinspect.progress import log
 from fedinspect.server import runs
-from fedinspect.server.checkpoint import Progress
-from fedinspect.server.exchange import EXPOSED, Oversight
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.server.presence import Member, Presence, members, some_of, willing
+from fedinspect.server.training.checkpoint import Progress
+from fedinspect.server.training.exchange import EXPOSED, Oversight
 from fedinspect.shared_models.task import Step
 
 MOST_FAILED_TRIES = 3

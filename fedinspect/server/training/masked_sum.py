@@ -25,8 +25,8 @@ from fedinspect.federation.messages import (
 from fedinspect.federation.ring import Packed
 from fedinspect.federation.roster import Claim, KeyOffer, Roster, survivors_statement
 from fedinspect.federation.signing import is_signed_by_plant
-from fedinspect.server.aggregation import NOTHING, Aggregate, Question, Total
-from fedinspect.server.exchange import EXPOSED, MALFORMED, Exchange
+from fedinspect.server.training.aggregation import NOTHING, Aggregate, Question, Total
+from fedinspect.server.training.exchange import EXPOSED, MALFORMED, Exchange
 from fedinspect.shared_models.task import Arrays
 
 MOST_UNSIGNED = 32

@@ -4,10 +4,10 @@ import sqlite3
 from dataclasses import dataclass
 
 from fedinspect.client.home import Agreement, PlantHome
-from fedinspect.client.masker import Masker
-from fedinspect.client.memory import RoundMemory
-from fedinspect.client.participant import Belongings, Participant
-from fedinspect.client.records import StoredRecords
+from fedinspect.client.training.masker import Masker
+from fedinspect.client.training.memory import RoundMemory
+from fedinspect.client.training.participant import Belongings, Participant
+from fedinspect.client.training.records import StoredRecords
 from fedinspect.client.training_data import training_data
 from fedinspect.datasets.image_cache import IMAGES
 from fedinspect.errors import UserError

@@ -12,10 +12,10 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedinspect.federation.downlink import apply_change, encode_change, weights_hash
 from fedinspect.federation.messages import MAX_SEED
-from fedinspect.server.aggregation import Aggregate, Aggregator, Question, plain_sum
-from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.server.exchange import Broadcast, Exchange, Oversight
-from fedinspect.server.masked_sum import MaskedSum
+from fedinspect.server.training.aggregation import Aggregate, Aggregator, Question, plain_sum
+from fedinspect.server.training.checkpoint import Checkpoint
+from fedinspect.server.training.exchange import Broadcast, Exchange, Oversight
+from fedinspect.server.training.masked_sum import MaskedSum
 from fedinspect.shared_models.strategies import PlantwiseStrategy, next_change, strategy_of
 from fedinspect.shared_models.task import Step, Task
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from fedinspect.client import peers
 from fedinspect.client.home import PlantHome
-from fedinspect.client.voting import Finding
+from fedinspect.client.training.voting import Finding
 from fedinspect.federation.messages import Failure, Vote
 from fedinspect.progress import log
 

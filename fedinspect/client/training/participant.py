@@ -4,10 +4,10 @@ import zlib
 from dataclasses import dataclass, field, replace
 
 from fedinspect.allocator import keep_freed_memory
-from fedinspect.client.masker import Masker
-from fedinspect.client.memory import ModelCopy, RoundMemory
-from fedinspect.client.records import DeclinedError, Records
-from fedinspect.client.voting import Scorings, score_in_parts, weigh
+from fedinspect.client.training.masker import Masker
+from fedinspect.client.training.memory import ModelCopy, RoundMemory
+from fedinspect.client.training.records import DeclinedError, Records
+from fedinspect.client.training.voting import Scorings, score_in_parts, weigh
 from fedinspect.datasets.labelled import Dataset
 from fedinspect.federation import fixed_point
 from fedinspect.federation.messages import Ballot, Failure, Instruction, Parcel, Reply, facts_in

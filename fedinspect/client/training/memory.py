@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from fedinspect.client.records import DeclinedError
+from fedinspect.client.training.records import DeclinedError
 from fedinspect.federation.array_files import write_arrays
 from fedinspect.federation.downlink import apply_change, weights_hash
 from fedinspect.federation.messages import Failure, Showing, model_in

@@ -15,7 +15,7 @@ from flwr.serverapp import Grid
 from fedinspect.federation.downlink import weights_hash
 from fedinspect.federation.flower.envelopes import address, enclose, parcel_in
 from fedinspect.federation.messages import Errand, Failure, Parcel, Reply, Showing, fact_arrays, full_copy
-from fedinspect.server.checkpoint import Progress
+from fedinspect.server.training.checkpoint import Progress
 from fedinspect.shared_models.task import Arrays, SharedModel, Step
 
 MALFORMED = "its reply is malformed"

@@ -12,12 +12,12 @@ from fedinspect.federation.flower.superlink import LinkDownError
 from fedinspect.federation.flower.switchboard import Switchboard
 from fedinspect.progress import log
 from fedinspect.server import registry, runs, usecases
-from fedinspect.server.checkpoint import Checkpoint
-from fedinspect.server.gate import collect_votes, objection
 from fedinspect.server.home import CoordinatorHome
-from fedinspect.server.oversight import FleetOversight, RunInterruptedError, show
 from fedinspect.server.presence import Presence, some_of
-from fedinspect.server.rounds import RoundLoop, aggregator_for
+from fedinspect.server.training.checkpoint import Checkpoint
+from fedinspect.server.training.gate import collect_votes, objection
+from fedinspect.server.training.oversight import FleetOversight, RunInterruptedError, show
+from fedinspect.server.training.rounds import RoundLoop, aggregator_for
 from fedinspect.shared_models.publishing import History, assemble_release
 from fedinspect.shared_models.release import Metrics
 from fedinspect.shared_models.tasks import make_task

@@ -10,8 +10,8 @@ from fedinspect.federation.masks import Mask, apply_masks
 from fedinspect.federation.messages import Instruction, Reply
 from fedinspect.federation.ring import Integers
 from fedinspect.federation.uplink import Scale
-from fedinspect.server.checkpoint import Progress
-from fedinspect.server.exchange import Broadcast, Exchange
+from fedinspect.server.training.checkpoint import Progress
+from fedinspect.server.training.exchange import Broadcast, Exchange
 from fedinspect.shared_models.strategies import Updates
 from fedinspect.shared_models.task import WEIGHT, Arrays, Ask, Vector
 

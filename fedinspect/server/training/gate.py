@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from fedinspect.federation.flower.envelopes import ParcelGrid
 from fedinspect.federation.messages import Ballot, Vote
-from fedinspect.server.exchange import MALFORMED, Broadcast
 from fedinspect.server.presence import some_of
-from fedinspect.server.rounds import RoundLoop
+from fedinspect.server.training.exchange import MALFORMED, Broadcast
+from fedinspect.server.training.rounds import RoundLoop
 from fedinspect.shared_models.task import SharedModel
 
 _MEANINGS = {
