@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from fedinspect.errors import UserError
+from fedinspect.errors import NewerFormatError
 
 
 class Database:
@@ -19,7 +19,7 @@ class Database:
         file.touch(mode=0o600)  # its journal inherits the mode
         self._connection.execute("PRAGMA journal_mode = WAL")
         if self._format() > len(migrations):
-            raise UserError(f"{file} was written by a newer version. Upgrade fedinspect.")
+            raise NewerFormatError(file)
         if self._format() < len(migrations):
             with self.transaction():
                 for statements in migrations[self._format() :]:

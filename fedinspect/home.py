@@ -10,15 +10,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar, Self
 
-from filelock import FileLock, Timeout
-
 from fedinspect.database import Database
 from fedinspect.errors import UserError
 from fedinspect.files import new_folder, replacing
+from fedinspect.locks import exclusively, is_held
 from fedinspect.progress import tracked
 
 LOW_DISK_BYTES = 200 << 20
 _STATE = "state.sqlite"
+_LOCK = "running.lock"
 _AT_A_TIME = 1 << 18
 
 
@@ -54,29 +54,16 @@ class Home:
     @contextmanager
     def occupied(self) -> Iterator[None]:
         """Hold the folder for the one process that runs from it. A crash frees it."""
-        lock = FileLock(self.folder / "running.lock", timeout=1)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise UserError(
-                f"Another {self.role} is running from {self.folder}. Stop it, or give another --home."
-            ) from error
-        self._occupying = True
-        try:
-            yield
-        finally:
-            self._occupying = False
-            lock.release()
+        refusal = f"Another {self.role} is running from {self.folder}. Stop it, or give another --home."
+        with exclusively(self.folder / _LOCK, refusal):
+            self._occupying = True
+            try:
+                yield
+            finally:
+                self._occupying = False
 
     def is_running(self) -> bool:
-        """Waits a moment, since the lock may be held by another process that only asks the same."""
-        if self._occupying:
-            return True
-        try:
-            with FileLock(self.folder / "running.lock", timeout=0.03, poll_interval=0.005):
-                return False
-        except Timeout:
-            return True
+        return self._occupying or is_held(self.folder / _LOCK)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder).free

@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 import subprocess
 
 import httpx
@@ -14,12 +13,8 @@ from fedinspect.server import usecases
 from fedinspect.shared_models.tasks import parse_usecase
 from tests.aas.test_shell import shell_of
 from tests.rig.federation import COMMAND, REPOSITORY, command, until
+from tests.rig.line import free_port
 from tests.rig.process import GOOD_ROW
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def test_train_publish_search_install_inspect_retrain_update(federation, tmp_path):

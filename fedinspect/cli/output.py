@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from fedinspect.terminal import one_line
-from fedinspect.terminal import printable as printable
+from fedinspect.terminal import one_line, printable
 
 
 def say(text: str = "") -> None:

@@ -58,7 +58,7 @@ def serve(
 
     The station pages are at /, and /openapi.json describes every route.
     """
-    from fedinspect.cli.process import run_service
+    from fedinspect.cli.until_stopped import run_service
     from fedinspect.client.home import PlantHome
     from fedinspect.client.line.beside_agent import stay_with_agent
     from fedinspect.client.line.home import LineHome
@@ -112,7 +112,7 @@ def run(
     """Run the agent until it is stopped."""
     import json
 
-    from fedinspect.cli.process import run_service
+    from fedinspect.cli.until_stopped import run_service
     from fedinspect.client.agent import Agent
     from fedinspect.client.home import PlantHome
     from fedinspect.client.line.beside_agent import ServiceProcess

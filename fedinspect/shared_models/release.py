@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from fedinspect.errors import UserError
+from fedinspect.errors import NewerFormatError, UserError
 from fedinspect.files import new_folder, write_file
 from fedinspect.usecase import Settings, explain
 
@@ -92,7 +92,7 @@ class Manifest(Settings):
         try:
             fields = json.loads(content)
             if fields["format"] != 1:
-                raise UserError(f"{source} is in a newer format. Upgrade fedinspect.")
+                raise NewerFormatError(source)
             return cls.model_validate(fields)
         except ValidationError as error:
             raise explain(error, source) from error

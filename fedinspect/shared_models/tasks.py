@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from pydantic import ValidationError
 
 from fedinspect.datasets.labelled import Dataset
-from fedinspect.errors import UserError, listing
+from fedinspect.errors import NewerFormatError, UserError, listing
 from fedinspect.files import data_folders
 from fedinspect.progress import log
 from fedinspect.shared_models.release import Release
@@ -79,7 +79,7 @@ def task_module(task: object, module: str) -> Any:
 def parse_usecase(content: dict[str, Any], source: object = "The use case") -> UseCase:
     content = dict(content)
     if str(content.pop("format", 1)) != "1":
-        raise UserError(f"{source} is in a newer format. Upgrade fedinspect.")
+        raise NewerFormatError(source)
     schema: type[UseCase] = task_module(content.get("task"), "settings").USE_CASE
     try:
         return schema.model_validate(content)

@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError
 
 from fedinspect.datasets.labelled import Dataset, LabelledImage, LabelledRow
 from fedinspect.datasets.unlabelled import for_teacher
-from fedinspect.errors import UserError
+from fedinspect.errors import NewerFormatError, UserError
 from fedinspect.federation.messages import full_copy
 from fedinspect.files import write_file
 from fedinspect.shared_models.strategies import OUTSIDE_STRATEGIES
@@ -83,7 +83,7 @@ class Record(Settings):
             return cls.model_validate_json(file.read_bytes())
         except ValidationError as error:
             if any(fault["loc"] == ("format",) for fault in error.errors()):
-                raise UserError(f"{file} is in a newer format. Upgrade fedinspect.") from error
+                raise NewerFormatError(file) from error
             raise explain(error, file) from error
 
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from fedinspect.errors import UserError
 from fedinspect.files import data_folders, remove_leftovers, require_outside, write_file
+from fedinspect.locks import exclusively
 
 STATE = "state"
 _MARKER = Path(STATE, "experiment")
@@ -39,17 +38,10 @@ def claim(out: Path, experiment: str, data: Sequence[Path]) -> Iterator[None]:
     require_outside(out, data_folders(data))
     require_free(out, experiment)
     (out / STATE).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / STATE / "lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise UserError(f"Another simulation is working in {out}.") from error
-    try:
+    with exclusively(out / STATE / "lock", f"Another simulation is working in {out}."):
         write_file(out / _MARKER, experiment.encode())
         remove_leftovers(out)
         yield
-    finally:
-        lock.release()
 
 
 def drop_plant_memory(run_folder: Path) -> None:

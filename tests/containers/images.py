@@ -17,7 +17,7 @@ from fedinspect.api import market
 from fedinspect.client.market.service import authority_file
 from fedinspect.datasets.scenes.cabins import CLASSES, write_cabins
 from tests.rig.federation import REPOSITORY, command, until
-from tests.test_marketplace import free_port
+from tests.rig.line import free_port
 
 PROJECT, USECASE = "fedinspect-test", "test-cabins"
 COMPOSE = [shutil.which("docker-compose")] if shutil.which("docker-compose") else ["docker", "compose"]

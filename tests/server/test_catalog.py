@@ -8,7 +8,7 @@ from aas_test_engines import api as suites
 from aas_test_engines import file as checker
 from aas_test_engines.config import CheckApiConfig
 from aas_test_engines.http import HttpClient
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fedinspect.aas.names import FEDERATION, PACKAGE_TYPE, external_reference, in_url, shell_id, submodel_id
 from fedinspect.aas.package import export, read_release
@@ -16,9 +16,9 @@ from fedinspect.api import UserError, catalog
 from fedinspect.server import registry
 from fedinspect.server.home import CoordinatorHome
 from fedinspect.shared_models.release import Release
+from tests.rig.browser import chromium, needs_chromium
 from tests.rig.federation import command
 from tests.rig.releases import light_release
-from tests.server.test_pages import CHROMIUM
 
 API = "/api/v3.0"
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -189,12 +189,11 @@ def test_backup_holds_what_is_published_but_no_tokens(idle, names, tmp_path):
     assert catalog.customers(restored) == {}
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+@needs_chromium
 def test_visitor_finds_a_model_and_its_install_command(idle, names):
     url = idle.home.database.setting("url")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(ignore_https_errors=True)
-        expect.set_options(timeout=60_000)
+    with chromium() as browser:
+        page = browser.new_page(ignore_https_errors=True)
         requested = []
         page.on("request", lambda request: requested.append(request.url))
         page.goto(url)

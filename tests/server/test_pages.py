@@ -1,26 +1,22 @@
 import re
-import shutil
 
 import httpx
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 from fedinspect.client import membership
 from fedinspect.server.pages.password import new_password
+from tests.rig.browser import chromium, needs_chromium
 from tests.rig.federation import stand_in
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
-
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+@needs_chromium
 def test_operator_logs_in_invites_and_watches_a_run(federation):
     url = federation.home.database.setting("pages_url")
     password = re.search(r"Password: +(\S+)", federation.log("coordinator"))[1]
     federation.set_up(stand_in(rounds=6), "ab")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
-        expect.set_options(timeout=60_000)
+    with chromium() as browser:
+        page = browser.new_page()
         requested, errors = [], []
         page.on("request", lambda request: requested.append(request.url))
         page.on("pageerror", errors.append)

@@ -20,7 +20,7 @@ def test_migrations_keep_the_data_and_apply_whole_or_not_at_all(tmp_path):
     assert Database(file, [FIRST, ("ALTER TABLE parts ADD size",)]).rows("SELECT * FROM parts") == [
         {"name": "kept", "size": None}
     ]
-    with pytest.raises(UserError, match="newer version"):
+    with pytest.raises(UserError, match="newer format"):
         Database(file, [FIRST])
 
 

@@ -42,7 +42,7 @@ def start(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Run the coordinator until it is stopped. Unfinished runs go on."""
-    from fedinspect.cli.process import run_service
+    from fedinspect.cli.until_stopped import run_service
     from fedinspect.server.coordinator import Coordinator, Listening
     from fedinspect.web.certificates import OwnCertificate
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from fedinspect.errors import UserError
+from fedinspect.errors import NewerFormatError, UserError
 from fedinspect.hosts import is_loopback
 from fedinspect.shared_models.release import Release
 from fedinspect.usecase import ClassName, Name, Settings, as_meant, as_name, explain, read_yaml
@@ -177,7 +177,7 @@ def load_line(source: Path | None, **changes: object) -> LineSettings:
     if source and source.is_file():
         content = as_meant(read_yaml(source), LineSettings, source)
         if content.pop("format", "1") != "1":
-            raise UserError(f"{source} is in a newer format. Upgrade fedinspect.")
+            raise NewerFormatError(source)
         if not content.get("stations"):
             raise UserError(f"{source} names no stations. Give a release's folder, or a stations file.")
     elif source:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from fedinspect.datasets.labels.graded import is_defective
-from fedinspect.errors import UserError
+from fedinspect.errors import NewerFormatError, UserError
 from fedinspect.files import write_file
 from fedinspect.shared_models.anomaly.settings import AnomalyUseCase
 from fedinspect.shared_models.grading import reject_threshold
@@ -39,7 +39,7 @@ def own_threshold(release: Release) -> float | None:
         calibration = Calibration.model_validate_json(file.read_bytes())
     except ValidationError as error:
         if any(fault["type"] == "literal_error" for fault in error.errors()):
-            raise UserError(f"{file} is in a newer format. Upgrade fedinspect.") from error
+            raise NewerFormatError(file) from error
         raise UserError(f"{file} is damaged. Remove it, and run 'fedinspect calibrate' again.") from error
     if calibration.release != release.name:
         raise UserError(
