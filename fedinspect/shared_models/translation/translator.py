@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fedinspect.datasets.images import Pixels
-from fedinspect.errors import UserError
+from fedinspect.errors import NewerFormatError, UserError
 from fedinspect.files import write_file
 from fedinspect.progress import progress_bar
 from fedinspect.shared_models.hardware import fast_precision, seeded, training_device
@@ -53,7 +53,7 @@ class Translator(nn.Module):
         if file.exists():
             stored = safetensors.torch.load_file(file)
             if int(stored["format"]) > _FORMAT:
-                raise UserError(f"{file} is in a newer format. Upgrade fedinspect.")
+                raise NewerFormatError(file)
             if int(stored["format"]) == 1:  # it had no grain
                 none = torch.zeros_like(self.generator.grain.weight)
                 stored |= {"format": torch.tensor(_FORMAT), "generator.grain.weight": none}

@@ -2,21 +2,20 @@ import base64
 import csv
 import io
 import json
-import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fedinspect.api import conformity as api
 from fedinspect.api.line import station_examples
 from fedinspect.datasets.images import encode
+from tests.rig.browser import chromium, needs_chromium
 from tests.rig.conformity import LEFT, RIGHT, card, conformity_station, lamp_release, send, view
 from tests.rig.federation import REPOSITORY, until
 from tests.rig.line import point, serving
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = '<img src=x onerror="document.title=1"></textarea><b id="bold">'
 
 
@@ -108,7 +107,7 @@ def test_stored_checks_and_reports_open(tmp_path):
     assert (api.recent_checks(home)[0]["wrong"], len(api.search_reports(home, "tow bar"))) == ([LEFT], 1)
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+@needs_chromium
 def test_on_a_phone_from_the_scan_to_the_stored_report(client, tmp_path):
     def picture(content):
         return {"name": "photo.png", "mimeType": "image/png", "buffer": content}
@@ -118,9 +117,8 @@ def test_on_a_phone_from_the_scan_to_the_stored_report(client, tmp_path):
         page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
 
     send(client, left=view(LEFT, "barred", code="U1")).raise_for_status()
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=60_000)
-        browser, errors = playwright.chromium.launch(executable_path=CHROMIUM), []
+    with chromium() as browser:
+        errors = []
         page = browser.new_page(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True)
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))
