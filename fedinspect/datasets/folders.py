@@ -12,7 +12,7 @@ TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".
 _SYSTEM_FOLDERS = frozenset(
     {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information", "lost+found"}
 )
-_HIDDEN = (".", "~$")
+HIDDEN = (".", "~$")
 """The second is how Excel marks a workbook as open."""
 
 
@@ -32,7 +32,7 @@ def files_under(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(
             name for name in folders if not name.startswith(".") and name.casefold() not in _SYSTEM_FOLDERS
         )
-        yield from map(Path(parent).joinpath, sorted(name for name in names if not name.startswith(_HIDDEN)))
+        yield from map(Path(parent).joinpath, sorted(name for name in names if not name.startswith(HIDDEN)))
 
 
 def with_suffix(files: Iterable[Path], suffixes: frozenset[str]) -> list[Path]:

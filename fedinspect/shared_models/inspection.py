@@ -121,8 +121,8 @@ class Inspector(ABC):
             image = decode(image, enough=self.enough)
         return self._depths.of_frame(image)
 
-    def rows_of(self, table: "Table", places: Sequence[int] | None = None) -> list[dict[str, object]]:
-        """Return a table's rows, or those at `places`, ready for `inspect`. Other columns stay text."""
+    def rows_of(self, table: "Table") -> list[dict[str, object]]:
+        """Return a table's rows ready for `inspect`. Other columns stay text."""
         raise UserError(f"{table.source} is a table, but {self.release.name} judges images.")
 
     def inspect_table(self, table: "Table", renames: Mapping[str, str] | None = None) -> Iterator[Inspection]:

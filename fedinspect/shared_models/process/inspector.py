@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -75,10 +75,9 @@ class ProcessInspector(Inspector):
         except UserError as error:
             return self.failure(str(error))
 
-    def rows_of(self, table: "Table", places: Sequence[int] | None = None) -> list[dict[str, object]]:
+    def rows_of(self, table: "Table") -> list[dict[str, object]]:
         from fedinspect.shared_models.process.rows import find_columns
 
-        table = table if places is None else table.part(places)
         own = dict(zip(find_columns(table, self.parameters, {}), self.parameters, strict=True))
         columns: dict[str, list[Any]] = {}
         for heading in table.columns:

@@ -19,8 +19,8 @@ from fedinspect.client.line.sources.files import suffixes_for
 from fedinspect.client.line.sources.seen import SeenFiles, Stamp
 from fedinspect.client.line.station import Station
 from fedinspect.client.line.stations import Line
+from fedinspect.datasets.folders import HIDDEN
 
-_HIDDEN = (".", "~$")
 _SILENT_SECONDS = 30
 _TIDY_SECONDS = 600
 _COARSEST_CLOCK = 2
@@ -106,7 +106,7 @@ class Lookout:
             self._news.notify()
 
     def _hear_of(self, file: Path) -> None:
-        visible = not any(part.startswith(_HIDDEN) for part in file.parts)
+        visible = not any(part.startswith(HIDDEN) for part in file.parts)
         if visible and file.name.lower().endswith(self._suffixes) and (path := self._source / file).is_file():
             self.check([str(path)])
 
@@ -117,7 +117,7 @@ class Lookout:
             with os.scandir(folder) as entries:
                 for entry in entries:
                     self._heard_at = time.monotonic()
-                    if entry.name.startswith(_HIDDEN):
+                    if entry.name.startswith(HIDDEN):
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
